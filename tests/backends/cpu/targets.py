@@ -1,0 +1,4 @@
+from tests.targets import Target
+from workbench.backends.cpu.backend import CpuBackend
+
+TARGETS = [Target("cpu", CpuBackend)]

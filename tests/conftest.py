@@ -1,0 +1,86 @@
+"""Fixtures that run a test on every target, and the rule about what may skip in CI.
+
+A test that asks for `backend` or `device` runs once per target. One that also asks for `dtype` runs
+once for each float dtype of that target. `-k` selects by target id.
+"""
+
+import functools
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.backends.cpu import targets as cpu
+from tests.backends.cuda import targets as cuda
+from tests.backends.wgpu import targets as wgpu
+from workbench.backends import registry
+
+TARGETS = [*cpu.TARGETS, *cuda.TARGETS, *wgpu.TARGETS]
+MAY_SKIP_IN_CI = ("no NVIDIA GPU", "no NIST folder")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "statistics: also runs on the statistics-only targets")
+
+
+def pytest_generate_tests(metafunc):
+    if "target" not in metafunc.fixturenames:
+        return
+    is_statistics = metafunc.definition.get_closest_marker("statistics") is not None
+    targets = [target for target in TARGETS if is_statistics or not target.statistics_only]
+    if "dtype" in metafunc.fixturenames:
+        pairs = [pytest.param(t, name, id=f"{t.id}-{name}") for t in targets for name in t.floats]
+        metafunc.parametrize(("target", "dtype"), pairs)
+    else:
+        metafunc.parametrize("target", targets, ids=[target.id for target in targets])
+
+
+@functools.cache
+def _open(target):
+    return target.open()
+
+
+@pytest.fixture
+def backend(target, request):
+    """The target's backend, which answers to its device's name during the test."""
+    opened = _open(target)
+    if "dtype" in request.fixturenames:
+        dtype = request.getfixturevalue("dtype")
+        if dtype not in {supported.name for supported in opened.dtypes}:
+            pytest.skip(f"{opened.hardware} has no {dtype}")
+    with registry.substitute(opened.name, opened):
+        yield opened
+
+
+@pytest.fixture
+def device(backend):
+    return backend.name
+
+
+def _forbid_skip_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = str(report.longrepr[-1])
+        if not any(allowed in reason for allowed in MAY_SKIP_IN_CI):
+            report.outcome = "failed"
+            report.longrepr = f"this may not skip in CI: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_in_ci((yield))

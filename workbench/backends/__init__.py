@@ -1,0 +1,1 @@
+"""Where the arithmetic happens: one small set of primitives, implemented once per device."""

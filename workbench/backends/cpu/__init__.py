@@ -1,0 +1,1 @@
+"""The cpu device: NumPy, with numba kernels for the statistics of large tensors."""

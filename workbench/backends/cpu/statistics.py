@@ -1,0 +1,73 @@
+"""Mean, variance and standard deviation in plain NumPy, right for the stored inputs.
+
+Everything is done in float64, which is wide enough for any float16 or float32 input. float64 input
+has no wider type, so each slice is first scaled by a power of two, which is exact.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.array_module import DOUBLE, accurate_sum
+from workbench.backends.geometry import count_along
+from workbench.backends.protocol import Dims
+
+Floats = NDArray[np.floating[Any]]
+
+
+class Summary(NamedTuple):
+    """Each slice of x · scale, in float64, with the reduced dims kept.
+
+    The mean is held in two parts, centre + residual. Rounded to one number it would be off by up to
+    half a unit in its last place, and with a large offset that is as large as the deviations.
+    """
+
+    centre: Floats
+    residual: Floats
+    squares: Floats  # Σ(x − m)²
+    scale: Floats | float = 1.0
+
+
+def summarise(x: Floats, dims: Dims) -> Summary:
+    count = count_along(x.shape, dims)
+    scale = _scale(x, dims) if x.dtype == DOUBLE else 1.0
+    scaled = np.multiply(x, scale, dtype=DOUBLE)
+    centre = accurate_sum(np, scaled, dims) / count
+    deviation = scaled - centre
+    residual = accurate_sum(np, deviation, dims) / count
+    deviation -= residual
+    return Summary(centre, residual, accurate_sum(np, deviation * deviation, dims), scale)
+
+
+def _scale(x: Floats, dims: Dims) -> Floats:
+    """The power of two that brings a slice's largest magnitude near 1, where squares are safe."""
+    _, exponent = np.frexp(np.abs(x).max(axis=dims, keepdims=True))
+    scale: Floats = np.ldexp(1.0, -np.clip(exponent, -1000, 1000))
+    return scale
+
+
+def mean_of(summary: Summary, count: int) -> Floats:
+    # x − centre is exact only for values near the centre. Where they are far apart, the residual
+    # is mostly the rounding of that subtraction; beside an Inf it is NaN.
+    clustered = summary.squares / count < summary.centre**2
+    return np.where(clustered, summary.centre + summary.residual, summary.centre) / summary.scale
+
+
+def spread_of(summary: Summary, divisor: float, root: bool) -> Floats:
+    variance = summary.squares / divisor
+    return np.sqrt(variance) / summary.scale if root else variance / summary.scale / summary.scale
+
+
+def slope_of(upstream: Floats, summary: Summary, divisor: float, root: bool) -> Floats:
+    """The gradient is a straight line in the deviation. This is its slope, for each slice."""
+    if not root:
+        return upstream.astype(DOUBLE) * (2 / divisor)
+    std = np.sqrt(summary.squares / divisor)
+    return np.where(std == 0, 0.0, upstream / (divisor * std))
+
+
+def gradient(x: Floats, summary: Summary, slope: Floats, root: bool) -> Floats:
+    deviation = np.multiply(x, summary.scale, dtype=DOUBLE) - summary.centre - summary.residual
+    # In (x − m) / std the scale cancels.
+    return deviation * slope if root else deviation * slope / summary.scale

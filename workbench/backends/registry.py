@@ -1,0 +1,55 @@
+"""Finding a device's backend by name. A backend is imported when it is first asked for."""
+
+import importlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from workbench.backends.protocol import Backend, DeviceUnavailableError
+
+_CLASSES = {"cpu": "CpuBackend", "cuda": "CudaBackend", "wgpu": "WgpuBackend"}
+DEVICE_NAMES = tuple(_CLASSES)
+
+_opened: dict[str, Backend | DeviceUnavailableError] = {}
+_opening = threading.RLock()
+
+
+def get_backend(name: str) -> Backend:
+    """The backend of a device. A missing one raises: nothing ever falls back to another."""
+    found = _opened.get(name) or probe(name)
+    if isinstance(found, DeviceUnavailableError):
+        raise DeviceUnavailableError(found.device, found.reason, found.cure)
+    return found
+
+
+def probe(name: str) -> Backend | DeviceUnavailableError:
+    """The backend of a device, or the reason why there is none."""
+    if name not in _CLASSES:
+        raise ValueError(f"unknown device {name!r}: use one of {', '.join(DEVICE_NAMES)}")
+    with _opening:
+        if name not in _opened:
+            module = importlib.import_module(f"workbench.backends.{name}.backend")
+            try:
+                _opened[name] = getattr(module, _CLASSES[name])()
+            except DeviceUnavailableError as error:
+                _opened[name] = error
+        return _opened[name]
+
+
+def devices() -> list[str]:
+    """The names of the devices that can be used now."""
+    return [name for name in DEVICE_NAMES if isinstance(probe(name), Backend)]
+
+
+@contextmanager
+def substitute(name: str, stand_in: Backend | DeviceUnavailableError) -> Iterator[None]:
+    """Let a name mean another backend for a while, such as a second adapter under test."""
+    previous = _opened.get(name)
+    _opened[name] = stand_in
+    try:
+        yield
+    finally:
+        if previous is None:
+            del _opened[name]
+        else:
+            _opened[name] = previous
