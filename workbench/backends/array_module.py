@@ -126,6 +126,9 @@ class ArrayModuleBackend(Backend):
 
     @quietly
     def compare(self, function: Comparison, a: Array | Number, b: Array | Number) -> Array:
+        array: Array = b if isinstance(a, _NUMBERS) else a
+        if array.dtype == HALF:
+            a, b = _widen(a), _widen(b)
         return self.xp.asarray(self._functions[function](a, b))
 
     @quietly
