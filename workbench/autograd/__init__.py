@@ -1,0 +1,33 @@
+"""The graph, the backward pass and grad mode."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from workbench.autograd.differentiate import backward, grad
+from workbench.autograd.function import Function, FunctionCtx
+from workbench.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
+from workbench.autograd.graph import GradFn
+from workbench.autograd.last_pass import keep_last_pass
+
+if TYPE_CHECKING:
+    from workbench.checks import gradcheck_or_raise as gradcheck
+
+__all__ = [
+    "Function",
+    "FunctionCtx",
+    "GradFn",
+    "backward",
+    "enable_grad",
+    "grad",
+    "gradcheck",
+    "keep_last_pass",
+    "no_grad",
+    "set_grad_enabled",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # PyTorch has gradcheck here. Ours is built on this package, so it is fetched on first use.
+    if name == "gradcheck":
+        return importlib.import_module("workbench.checks").gradcheck_or_raise
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,153 @@
+"""`backward` and `grad`: the two ways to ask for gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from workbench.autograd.engine import walk
+from workbench.autograd.grad_mode import grad_mode
+from workbench.autograd.graph import AccumulateGrad, Edge, GradFn
+from workbench.autograd.variable import is_tensor
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+Tensors: TypeAlias = "Tensor | Iterable[Tensor]"
+Upstreams: TypeAlias = "Tensor | Sequence[Tensor | None] | None"
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Upstreams = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of each leaf, or of each of `inputs`.
+
+    `.grad` changes only once the whole pass has worked, so an error or an interrupt loses nothing.
+    """
+    chosen = None if inputs is None else {x._edge(): x for x in _tracked("backward", inputs)}
+    steps = walk(
+        seeds_for("backward", tensors, grad_tensors),
+        targets=chosen,
+        create_graph=create_graph,
+        retain_graph=create_graph if retain_graph is None else retain_graph,
+    )
+    arrivals = [
+        (receiver, gradient)
+        for node, upstreams, _ in steps
+        for index, gradient in enumerate(upstreams)
+        if gradient is not None and (receiver := _receiver(node, index, chosen)) is not None
+    ]
+    with grad_mode(create_graph):
+        for receiver, gradient in arrivals:
+            receiver._accumulate(gradient)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Upstreams = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes.
+
+    With `create_graph` the results have a graph of their own, and can be differentiated again. An
+    input that the outputs do not depend on raises, or gets None with `allow_unused`, or zeros with
+    `materialize_grads`.
+    """
+    if materialize_grads and allow_unused is False:
+        raise ValueError("grad: materialize_grads=True needs allow_unused to be True or left out")
+    inputs = _tracked("grad", inputs)
+    edges = [x._edge() for x in inputs]
+    found: dict[Edge, Tensor | None] = dict.fromkeys(edges)
+    for node, upstreams, _ in walk(
+        seeds_for("grad", outputs, grad_outputs),
+        targets=found,
+        create_graph=create_graph,
+        retain_graph=create_graph if retain_graph is None else retain_graph,
+    ):
+        found.update({(node, i): g for i, g in enumerate(upstreams) if (node, i) in found})
+
+    results: list[Tensor | None] = []
+    for position, (x, edge) in enumerate(zip(inputs, edges, strict=True)):
+        if (gradient := found[edge]) is not None:
+            results.append(gradient._new_handle(linked=create_graph))
+        elif materialize_grads:
+            results.append(x._filled(0).requires_grad_(create_graph))
+        elif allow_unused:
+            results.append(None)
+        else:
+            raise RuntimeError(
+                f"grad: no gradient reaches input {position}, so it appears not to have been used "
+                "in the graph. Pass allow_unused=True to get None for it"
+            )
+    return tuple(results)
+
+
+def seeds_for(caller: str, outputs: Tensors, upstreams: Upstreams) -> list[tuple[Edge, Tensor]]:
+    """Pair each output's edge with the gradient that starts there: 1 for a scalar."""
+    outputs = _tracked(caller, outputs)
+    if upstreams is None:
+        upstreams = [None] * len(outputs)
+    elif not isinstance(upstreams, list | tuple):
+        upstreams = [upstreams]  # type: ignore[list-item]
+    if len(upstreams) != len(outputs):
+        raise RuntimeError(
+            f"{caller}: got {len(upstreams)} upstream gradients for {len(outputs)} outputs; "
+            "pass one for each"
+        )
+    return [(y._edge(), _seed(caller, y, g)) for y, g in zip(outputs, upstreams, strict=True)]
+
+
+def _seed(caller: str, output: Tensor, upstream: object) -> Tensor:
+    if upstream is None:
+        if output.numel() != 1:
+            raise RuntimeError(
+                f"{caller}: the output has shape {output.shape}, and only a scalar has a gradient "
+                "by itself. Reduce it, as in y.sum(), or pass an upstream gradient of that shape"
+            )
+        return output._filled(1)
+    if not is_tensor(upstream):
+        raise TypeError(
+            f"{caller}: the upstream gradient must be a tensor, got {type(upstream).__name__}; "
+            "wrap it in wb.tensor"
+        )
+    if upstream.shape != output.shape or upstream._backend is not output._backend:
+        raise RuntimeError(
+            f"{caller}: the upstream gradient has shape {upstream.shape} on {upstream.device}, "
+            f"but must match the output's {output.shape} on {output.device}"
+        )
+    return upstream.to(output.dtype)._new_handle()
+
+
+def _tracked(caller: str, tensors: Tensors) -> list[Tensor]:
+    found = [tensors] if is_tensor(tensors) or not isinstance(tensors, Iterable) else list(tensors)
+    if not found:
+        raise ValueError(f"{caller}: expected at least one tensor, got none")
+    for x in found:
+        if not is_tensor(x):
+            raise TypeError(f"{caller}: expected tensors, got {type(x).__name__}")
+        if not x.requires_grad:
+            raise RuntimeError(
+                f"{caller}: a tensor of shape {x.shape} does not require grad and has no grad_fn. "
+                "Create the inputs with requires_grad=True, and compute outside no_grad()"
+            )
+    return found
+
+
+def _receiver(node: GradFn, index: int, chosen: dict[Edge, Tensor] | None) -> Tensor | None:
+    """The tensor, if any, whose `.grad` takes what arrives at this output."""
+    if chosen is not None:
+        return chosen.get((node, index))
+    if isinstance(node, AccumulateGrad):
+        return node.variable if node.variable._requires_grad else None
+    retainer = node._retainers and node._retainers.get(index)
+    return retainer() if retainer else None

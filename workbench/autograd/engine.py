@@ -1,0 +1,147 @@
+"""The backward pass: a walk from the outputs to the leaves, newest node first."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.autograd.grad_mode import grad_mode
+from workbench.autograd.graph import Edge, GradFn, Gradients, reachable
+from workbench.autograd.last_pass import Releaser
+from workbench.autograd.variable import is_tensor
+from workbench.dtypes import BY_NUMPY
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Step(NamedTuple):
+    """One node's turn."""
+
+    node: GradFn
+    upstreams: Gradients  # What arrived for each output, summed over all of its uses.
+    gradients: Gradients  # What went down each of `next_functions`. Empty if the rule did not run.
+
+
+def walk(
+    seeds: Sequence[tuple[Edge, Tensor]],
+    *,
+    targets: Collection[Edge] | None = None,
+    create_graph: bool = False,
+    retain_graph: bool = True,
+    inspecting: bool = False,
+) -> Iterator[Step]:
+    """Send each seed gradient down its edge, and yield every node that it reaches.
+
+    No `.grad` changes here. With `targets`, only rules on the way to those edges run. An
+    `inspecting` walk may pass released nodes, and stops short at those whose values are gone.
+    """
+    inbox = _Inbox()
+    releaser = None if retain_graph else Releaser()
+    mode = grad_mode(create_graph)
+    with mode:
+        for edge, seed in seeds:
+            inbox.add(edge, seed)
+    useful = None if targets is None else _edges_leading_to(targets, inbox.nodes())
+
+    while inbox:
+        node, upstreams = inbox.pop_newest()
+        edges = node.next_functions
+        needed = [edge[0] is not None and (useful is None or edge in useful) for edge in edges]
+        gradients: list[Tensor | None] = []
+        with mode:  # Not around the yield: the caller's code keeps its own mode.
+            _run_hooks(node, upstreams)
+            if any(needed) and (not inspecting or node.has_values):
+                if node.released and not inspecting:
+                    raise node.released_error()
+                gradients = _run_rule(node, upstreams, needed)
+                for edge, gradient in zip(edges, gradients, strict=True):
+                    if gradient is not None:
+                        inbox.add(edge, gradient)
+                if releaser is not None and node.saved:
+                    releaser.release(node)
+        yield Step(node, upstreams, gradients)
+
+
+class _Inbox:
+    """Gradients waiting at nodes that have not had their turn.
+
+    Whatever uses a value is newer than the node that made it. So when a node is the newest one
+    waiting, nothing more can arrive for it.
+    """
+
+    def __init__(self) -> None:
+        self._sums: dict[GradFn, list[Tensor | None]] = {}
+        self._newest_first: list[tuple[int, GradFn]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._sums)
+
+    def nodes(self) -> list[GradFn]:
+        return list(self._sums)
+
+    def add(self, edge: Edge, gradient: Tensor) -> None:
+        node, index = edge
+        assert node is not None
+        sums = self._sums.get(node)
+        if sums is None:
+            sums = self._sums[node] = [None] * len(node.outputs)
+            heapq.heappush(self._newest_first, (-node.serial_number, node))
+        so_far = sums[index]
+        sums[index] = gradient if so_far is None else so_far + gradient
+
+    def pop_newest(self) -> tuple[GradFn, list[Tensor | None]]:
+        _, node = heapq.heappop(self._newest_first)
+        return node, self._sums.pop(node)
+
+
+def _edges_leading_to(targets: Collection[Edge], roots: list[GradFn]) -> set[Edge]:
+    useful = set(targets)
+    oldest = min((node.serial_number for node, _ in targets if node is not None), default=0)
+    for node in reachable(roots, oldest):
+        if not useful.isdisjoint(node.next_functions):
+            useful.update((node, index) for index in range(len(node.outputs)))
+    return useful
+
+
+def _run_hooks(node: GradFn, upstreams: list[Tensor | None]) -> None:
+    for index, hooks in (node.hooks() or {}).items():
+        for hook in list(hooks):
+            if (arrived := upstreams[index]) is None:
+                break
+            own = arrived._new_handle()  # Another node may hold the same one.
+            changed = hook(own)
+            if changed is not None and not (is_tensor(changed) and changed.shape == own.shape):
+                raise RuntimeError(
+                    f"a hook must return None or a tensor of shape {own.shape}, got {changed!r:.80}"
+                )
+            upstreams[index] = own if changed is None else changed.to(own)
+
+
+def _run_rule(node: GradFn, upstreams: Gradients, needed: list[bool]) -> list[Tensor | None]:
+    return [
+        _fit(node, position, gradient) if needed[position] and gradient is not None else None
+        for position, gradient in enumerate(node.backward(upstreams, needed))
+    ]
+
+
+def _fit(node: GradFn, position: int, gradient: Tensor) -> Tensor:
+    """Give a gradient its input's shape and dtype. This is where broadcasting is undone."""
+    producer, index = node.next_functions[position]
+    assert producer is not None
+    shape, dtype, backend = producer.outputs[index]
+    if gradient._backend is not backend:
+        raise RuntimeError(
+            f"{node.name()} returned a gradient on {gradient.device} for input {position}, "
+            f'which is on {backend.name}: move it with .to("{backend.name}")'
+        )
+    if gradient._array.shape != shape:
+        try:
+            gradient = gradient.sum_to_size(shape)
+        except RuntimeError:
+            raise RuntimeError(
+                f"{node.name()} returned a gradient of shape {gradient.shape} for input "
+                f"{position}, which has shape {shape}: return one shaped like the input"
+            ) from None
+    return gradient if gradient._array.dtype == dtype else gradient.to(BY_NUMPY[dtype])

@@ -1,0 +1,195 @@
+"""Ops written by the user, as in PyTorch."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from workbench.autograd.grad_mode import grad_mode, state
+from workbench.autograd.graph import NO_EDGE, Edge, GradFn, Gradients
+from workbench.autograd.saved import SavedTensors, SavedValue
+from workbench.autograd.variable import is_tensor
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Function:
+    """Subclass this with static `forward(ctx, ...)` and `backward(ctx, ...)`; call `apply`.
+
+    `backward` gets one gradient per output and returns one per input, or None. If it is written in
+    tensor ops, and reads only saved inputs and outputs, it can be differentiated again.
+    """
+
+    forward: Callable[..., Any]
+    backward: Callable[..., Any]
+    setup_context: Callable[..., None] | None = None
+
+    def __init__(self) -> None:
+        name = type(self).__name__
+        raise TypeError(f"a Function is not instantiated: call {name}.apply(...)")
+
+    @classmethod
+    def apply(cls, *inputs: Any) -> Any:
+        """Run `forward`, and join the graph with `backward` as the rule."""
+        if not hasattr(cls, "forward"):
+            raise NotImplementedError(f"{cls.__name__} needs a static forward(ctx, ...) method")
+        edges = tuple(
+            x._current()._edge() if is_tensor(x) and state.recording else NO_EDGE for x in inputs
+        )
+        ctx = FunctionCtx(tuple(node is not None for node, _ in edges))
+        with grad_mode(False):
+            if cls.setup_context is None:
+                result = cls.forward(ctx, *inputs)
+            else:
+                result = cls.forward(*inputs)
+                cls.setup_context(ctx, inputs, result)
+
+        returned = result if isinstance(result, tuple) else (result,)
+        if not any(map(is_tensor, returned)):
+            raise TypeError(
+                f"{cls.__name__}.forward must return a tensor or a tuple of them, got "
+                f"{type(result).__name__}: wrap an array in wb.tensor"
+            )
+        if not any(ctx.needs_input_grad):
+            return result
+        outputs = FunctionNode(cls, ctx).record(inputs, edges, returned)
+        return outputs if isinstance(result, tuple) else outputs[0]
+
+
+class FunctionCtx:
+    """What `forward` leaves for `backward`. Anything that is not a tensor goes in an attribute."""
+
+    def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
+        self.needs_input_grad = needs_input_grad
+        self._saved: dict[str, Tensor | None] = {}
+        self._non_differentiable: tuple[Tensor, ...] = ()
+        self._materialize_grads = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Save tensors by position. The graph shows each under its name in `forward`."""
+        self._saved = {}
+        self.save(**{str(position): x for position, x in enumerate(tensors)})
+
+    def save(self, **tensors: Tensor | None) -> None:
+        """Save tensors by name: `ctx.save(input=x)`, then `ctx.saved_tensors["input"]`."""
+        for x in tensors.values():
+            if x is not None and not is_tensor(x):
+                raise TypeError(
+                    f"only tensors can be saved, got {type(x).__name__}: "
+                    "keep other values as attributes, as in ctx.dim = dim"
+                )
+        self._saved.update(tensors)
+
+    @property
+    def saved_tensors(self) -> SavedTensors:
+        return SavedTensors(self._saved.items())
+
+    def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        self._non_differentiable = outputs
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Choose zeros (the default) or None as the gradient of an output that was not used."""
+        self._materialize_grads = value
+
+
+class FunctionNode(GradFn):
+    """The graph node of one call of a Function."""
+
+    def __init__(self, function: type[Function], ctx: FunctionCtx) -> None:
+        self.function = function
+        self._ctx = ctx
+
+    def name(self) -> str:
+        return f"{self.function.__name__}Backward"
+
+    def formula(self) -> str:
+        return inspect.cleandoc(self.function.__doc__ or "").partition("\n\n")[0]
+
+    def settings(self) -> dict[str, object]:
+        return {
+            name: value
+            for name, value in vars(self._ctx).items()
+            if not name.startswith("_") and name != "needs_input_grad"
+        }
+
+    def record(
+        self, inputs: Sequence[Any], edges: tuple[Edge, ...], returned: tuple[Any, ...]
+    ) -> tuple[Any, ...]:
+        """Join the graph, take over what forward saved, and give the outputs their grad_fn."""
+        ctx = self._ctx
+        # New handles, since forward may have returned an input or a tensor that it shares.
+        outputs = tuple(y._new_handle(linked=False) if is_tensor(y) else y for y in returned)
+        self._positions = [position for position, y in enumerate(returned) if is_tensor(y)]
+        self._output_count = len(returned)
+        self._join_graph(edges, [outputs[position] for position in self._positions])
+
+        known: dict[int, tuple[str, Edge | int]] = {}
+        for index, position in enumerate(self._positions):
+            y = returned[position]
+            if y.dtype.is_floating_point and not any(y is z for z in ctx._non_differentiable):
+                outputs[position]._link(self, index)
+                known[id(y)] = ("output" if len(returned) == 1 else f"output_{position}", index)
+        for name, x, edge in zip(_input_names(self.function), inputs, edges, strict=False):
+            known[id(x)] = (name, edge)
+
+        saved: dict[str, SavedValue] = {}
+        self._saved_names: list[str] = []
+        for key, x in ctx._saved.items():
+            name, origin = known.get(id(x), (f"saved_{key}", None))
+            if not key.isdigit():
+                name = key
+            elif name in self._saved_names or name in ctx._saved:
+                name = f"{name}_{key}"
+            self._saved_names.append(name)
+            if x is not None:
+                array = x._current()._array
+                saved[name] = SavedValue(array, x._backend, x._edge() if origin is None else origin)
+        self.saved = saved
+        ctx._saved, ctx._non_differentiable = {}, ()
+        return outputs
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        ctx, name = self._ctx, self.function.__name__
+        if not hasattr(self.function, "backward"):
+            raise NotImplementedError(f"{name} needs a static backward(ctx, grad) method")
+        arguments: list[Tensor | None] = [None] * self._output_count
+        for position, g, output in zip(self._positions, upstreams, self.outputs, strict=True):
+            if g is not None:
+                arguments[position] = g._new_handle()  # The rule may change it in place.
+            elif ctx._materialize_grads:
+                shape, dtype, backend = output
+                arguments[position] = self._wrap(backend.full(shape, 0, dtype), backend)
+
+        ctx._saved = {n: self.unpack(n) if n in self.saved else None for n in self._saved_names}
+        try:
+            result = self.function.backward(ctx, *arguments)
+        finally:
+            ctx._saved = {}
+        return self._validate(tuple(result) if isinstance(result, tuple | list) else (result,))
+
+    def _validate(self, gradients: tuple[Any, ...]) -> Gradients:
+        expected = len(self.next_functions)
+        if len(gradients) < expected or any(g is not None for g in gradients[expected:]):
+            raise RuntimeError(
+                f"{self.name()} returned {len(gradients)} gradients, but forward took {expected} "
+                "inputs: return one for each, with None for an input that needs none"
+            )
+        for position, g in enumerate(gradients):
+            if g is not None and not is_tensor(g):
+                raise TypeError(
+                    f"{self.name()} returned {type(g).__name__} for input {position}: "
+                    "return a tensor or None"
+                )
+        return [g if g is None else g._current() for g in gradients[:expected]]
+
+
+def _input_names(function: type[Function]) -> Iterator[str]:
+    """The parameter names of `forward`, and then numbered names for its `*args`."""
+    code = getattr(function.forward, "__code__", None)
+    declared = code.co_varnames[: code.co_argcount] if code else ()
+    named = declared if function.setup_context else declared[1:]
+    yield from named
+    yield from (f"input_{position}" for position in itertools.count(len(named)))

@@ -1,0 +1,79 @@
+"""Whether ops record the graph. Each thread has its own mode."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _State(threading.local):
+    recording = True
+
+
+state = _State()
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops on this thread record the graph."""
+    return state.recording
+
+
+class grad_mode:
+    """Record or not, inside a `with` block or a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        self.mode = mode
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(state.recording)
+        state.recording = self.mode
+
+    def __exit__(self, *exception: object) -> None:
+        state.recording = self._outer.pop()
+
+    def __call__(self, function: F) -> F:
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with grad_mode(self.mode):
+                return function(*args, **kwargs)
+
+        return cast(F, run)
+
+
+class _FixedMode(grad_mode):
+    """Also works as a decorator without brackets."""
+
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Self:
+        return super().__new__(cls) if function is None else cast(Self, cls()(function))
+
+
+class no_grad(_FixedMode):
+    """Record nothing: results do not require gradients, and leaves may be updated in place."""
+
+    def __init__(self) -> None:
+        super().__init__(False)
+
+
+class enable_grad(_FixedMode):
+    """Record again, inside `no_grad`."""
+
+    def __init__(self) -> None:
+        super().__init__(True)
+
+
+class set_grad_enabled(grad_mode):
+    """Set the mode at once. As a `with` block or a decorator, restore it afterwards."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__(bool(mode))
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        state.recording = self.mode
+
+    def __call__(self, function: F) -> F:
+        self.__exit__()
+        return super().__call__(function)

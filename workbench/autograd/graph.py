@@ -1,0 +1,148 @@
+"""The nodes of the backward graph."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, TypeAlias
+
+from workbench.autograd.grad_mode import state
+from workbench.autograd.saved import SavedTensors, SavedValue
+from workbench.autograd.source import CallSite, Source, call_site, locate
+from workbench.backends.protocol import Array, Backend, HostDType, Shape
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+# A node, and which of its outputs. The node is None for an input that needs no gradient.
+Edge: TypeAlias = tuple["GradFn | None", int]
+Gradients: TypeAlias = Sequence["Tensor | None"]
+Hook: TypeAlias = Callable[["Tensor"], "Tensor | None"]
+NO_EDGE: Edge = (None, 0)
+
+_serial_numbers = itertools.count()
+
+
+class GradFn:
+    """One step of the chain rule: from the gradients of an op's outputs to those of its inputs.
+
+    Nodes point only at older nodes, so a graph has no cycles and goes as soon as it is dropped.
+    """
+
+    next_functions: tuple[Edge, ...] = ()
+    outputs: tuple[tuple[Shape, HostDType, Backend], ...]
+    serial_number: int  # Larger than that of any node that this one points at.
+    saved: Mapping[str, SavedValue] = MappingProxyType({})
+    cache: object = None  # For a fused kernel only. A rule that read it would lose its derivative.
+    released = False
+    _hooks: dict[int, list[Hook]] | None = None
+    _retainers: dict[int, weakref.ref[Tensor]] | None = None
+    _call_site: CallSite
+    _wrap: Callable[[Array, Backend], Tensor]
+
+    def name(self) -> str:
+        return f"{type(self).__name__}Backward"
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        """One gradient per input, or None where it is zero or not `needed`.
+
+        `upstreams` has one entry per output, and None for an output that was not used.
+        """
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, object]:
+        """The arguments of the call, other than tensors."""
+        return {}
+
+    def formula(self) -> str:
+        """The rule in one line per input, with g for the upstream gradient and y for the output."""
+        return inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0]
+
+    @property
+    def source(self) -> Source:
+        """The file and line of the user's code that made this node."""
+        return locate(self._call_site)
+
+    @property
+    def saved_tensors(self) -> SavedTensors:
+        """What the rule reads, by position or by name."""
+        return SavedTensors((name, self.unpack(name, True)) for name in self.saved)
+
+    @property
+    def has_values(self) -> bool:
+        """False once the saved values are gone, and only their names and shapes are left."""
+        return all(value.array is not None for value in self.saved.values())
+
+    def unpack(self, name: str, linked: bool = False) -> Tensor:
+        """A saved value as a tensor. While backward is recorded it is linked into the graph."""
+        value = self.saved[name]
+        if value.array is None:
+            raise self.released_error()
+        tensor = self._wrap(value.array, value.backend)
+        if linked or state.recording:
+            tensor._link(*((self, value.origin) if isinstance(value.origin, int) else value.origin))
+        return tensor
+
+    def released_error(self) -> RuntimeError:
+        return RuntimeError(
+            f"{self.name()}: its saved values ({', '.join(self.saved)}) were released by an "
+            "earlier backward pass. To go through the graph a second time, pass retain_graph=True "
+            "the first time, or run the forward pass again"
+        )
+
+    def drop_values(self) -> None:
+        for value in self.saved.values():
+            value.array = None
+        self.cache = None
+
+    def hooks(self) -> Mapping[int, list[Hook]] | None:
+        """The user's hooks on each output."""
+        return self._hooks
+
+    def _join_graph(self, edges: tuple[Edge, ...], outputs: Sequence[Tensor]) -> None:
+        self.next_functions = edges
+        self.outputs = tuple([(y._array.shape, y._array.dtype, y._backend) for y in outputs])
+        self.serial_number = next(_serial_numbers)
+        self._call_site = call_site()
+        self._wrap = outputs[0]._wrap
+
+
+class AccumulateGrad(GradFn):
+    """x.grad += g
+
+    Where a gradient ends: this node stands for a leaf tensor.
+    """
+
+    def __init__(self, variable: Tensor) -> None:
+        self.variable = variable
+        self._join_graph((), (variable,))
+
+    def name(self) -> str:
+        return "AccumulateGrad"
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        return ()
+
+    def hooks(self) -> Mapping[int, list[Hook]] | None:
+        return self.variable._leaf_hooks  # The leaf outlives each of its nodes, so it holds them.
+
+
+def reachable(roots: Iterable[GradFn], oldest: int = 0) -> list[GradFn]:
+    """The nodes that `roots` depend on, themselves included, in the order in which they were made.
+
+    Nodes with a serial number below `oldest` are left out.
+    """
+    found = set(roots)
+    stack = list(found)
+    while stack:
+        for node, _ in stack.pop().next_functions:
+            if node is not None and node not in found and node.serial_number >= oldest:
+                found.add(node)
+                stack.append(node)
+    return sorted(found, key=lambda node: node.serial_number)

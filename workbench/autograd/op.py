@@ -1,0 +1,132 @@
+"""The base of all built-in ops, and the one function that every call passes through."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+
+from workbench.autograd.grad_mode import state
+from workbench.autograd.graph import NO_EDGE, GradFn, Gradients
+from workbench.autograd.saved import SavedValue
+from workbench.autograd.variable import Variable
+from workbench.backends.protocol import Backend, Number
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+# A `backward_...` method, and the names of the values that it reads.
+_Rule = tuple[Callable[..., "Tensor | None"], tuple[str, ...]]
+
+
+@dataclass_transform(eq_default=False)
+class Op(GradFn):
+    """An op is its own graph node. Forward, backward and formula stand together in one class:
+
+        class Mul(Op):
+            '''∂L/∂a = g · b
+            ∂L/∂b = g · a'''
+
+            def forward(self, input, other):              # On arrays, with self.backend.
+                return self.backend.binary("mul", input, other)
+
+            def backward_input(self, upstream, other):    # On tensors, so it has a derivative too.
+                return upstream * other
+
+    There is one `backward_<name>` for each input that has a gradient. Its parameters after
+    `upstream` name the inputs or outputs that it reads, and exactly those are saved. A rule may
+    leave its result broadcast. An op with several `output_names` gets a list as `upstream`, with
+    None for each unused output. Annotated attributes are the op's settings: `Sum(dims)(x)`.
+    """
+
+    output_names: ClassVar[tuple[str, ...]] = ("output",)
+    _input_names: ClassVar[tuple[str, ...]]
+    _rules: ClassVar[tuple[_Rule | None, ...]]
+    forward: Callable[..., Any]
+    backend: Backend  # Where the inputs live.
+    _numbers: Mapping[str, Number] = MappingProxyType({})  # Inputs that are not tensors.
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(eq=False, repr=False)(cls)
+        cls._input_names = _parameters(cls.forward, skip=1) if hasattr(cls, "forward") else ()
+        methods = [getattr(cls, f"backward_{name}", None) for name in cls._input_names]
+        cls._rules = tuple(rule and (rule, _parameters(rule, skip=2)) for rule in methods)
+
+    def __call__(self, *inputs: Tensor | Number) -> Tensor:
+        return self.apply(*inputs)[0]
+
+    def apply(self, *inputs: Any) -> list[Tensor]:
+        """Run forward, and join the graph if a gradient may be asked for."""
+        arrays: list[Any] = []
+        first, tracked = None, False
+        for x in inputs:
+            if isinstance(x, Variable):
+                if x._alias is not None:
+                    x._current()
+                if first is None:
+                    first = x
+                elif x._backend is not first._backend:
+                    raise self._device_error(first._backend, x._backend)
+                tracked = tracked or x._requires_grad
+                x = x._array
+            arrays.append(x)
+        assert first is not None
+        self.backend = first._backend
+
+        result = self.forward(*arrays)
+        results = result if len(self.output_names) > 1 else (result,)
+        outputs = [first._wrap(array, self.backend) for array in results]
+        if tracked and state.recording:
+            self._record(inputs, outputs)
+        return outputs
+
+    def _record(self, inputs: Sequence[Any], outputs: list[Tensor]) -> None:
+        edges = tuple([x._edge() if isinstance(x, Variable) else NO_EDGE for x in inputs])
+        self._join_graph(edges, outputs)
+        for index, output in enumerate(outputs):
+            if output._array.dtype.kind == "f":
+                output._link(self, index)
+
+        read = [
+            name
+            for rule, (node, _) in zip(self._rules, edges, strict=False)
+            if rule and node
+            for name in rule[1]
+        ]
+        saved = {}
+        for name, x, edge in zip(self._input_names, inputs, edges, strict=False):
+            if not isinstance(x, Variable):
+                self._numbers = {**self._numbers, name: x}
+            elif name in read:
+                saved[name] = SavedValue(x._array, x._backend, edge)
+        if read:
+            for index, (name, y) in enumerate(zip(self.output_names, outputs, strict=True)):
+                if name in read:
+                    saved[name] = SavedValue(y._array, y._backend, index if y._node else NO_EDGE)
+            self.saved = saved
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        upstream = upstreams if len(self.output_names) > 1 else upstreams[0]
+        return [
+            rule[0](self, upstream, *map(self._read, rule[1])) if rule and is_needed else None
+            for rule, is_needed in zip(self._rules, needed, strict=True)
+        ]
+
+    def _read(self, name: str) -> Tensor | Number:
+        return self._numbers[name] if name in self._numbers else self.unpack(name)
+
+    def settings(self) -> dict[str, object]:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in fields} | dict(self._numbers)
+
+    def _device_error(self, one: Backend, another: Backend) -> RuntimeError:
+        return RuntimeError(
+            f"{type(self).__name__.lower()}: expected all tensors on one device, got {one.name} "
+            f'and {another.name}. Move one of them, as in x.to("{another.name}")'
+        )
+
+
+def _parameters(method: Callable[..., Any], skip: int) -> tuple[str, ...]:
+    return tuple(inspect.signature(method).parameters)[skip:]

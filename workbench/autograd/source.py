@@ -1,0 +1,41 @@
+"""Where in the user's code a node was made."""
+
+import os
+import sys
+import warnings
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+# A code object and an instruction offset. A frame would keep all of its variables alive, and
+# finding the line number is put off until somebody asks.
+CallSite = tuple[CodeType, int]
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    frame, depth = sys._getframe(1), 0
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def call_site() -> CallSite:
+    frame, _ = _user_frame()
+    return frame.f_code, frame.f_lasti
+
+
+def locate(site: CallSite) -> Source:
+    code, offset = site
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    return Source(code.co_filename, next(lines, None) or code.co_firstlineno)
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package the cause was found."""
+    warnings.warn(message, UserWarning, stacklevel=_user_frame()[1] + 1)

@@ -1,0 +1,177 @@
+"""Making tensors from data, or from a shape and a pattern."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import Array, Backend, Number, Shape
+from workbench.dtypes import (
+    BY_NUMPY,
+    DType,
+    DTypeLike,
+    as_dtype,
+    dtype_of_number,
+    get_default_dtype,
+    int64,
+    require_support,
+)
+from workbench.host_data import to_host_array
+from workbench.ops.arguments import as_ints, require_tensor
+from workbench.ops.shape import Sizes
+from workbench.placement import DeviceLike, backend_of
+from workbench.tensor import Tensor
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every creation function takes."""
+
+    dtype: DTypeLike | None
+    device: DeviceLike | None
+    requires_grad: bool
+    name: str | None
+
+
+def _place(caller: str, options: Options, natural: DType) -> tuple[Backend, DType]:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(
+            f"{caller}: {', '.join(sorted(unknown))} is not supported; "
+            "the options are dtype, device, requires_grad and name"
+        )
+    backend, dtype = backend_of(options.get("device")), chosen_dtype(options) or natural
+    require_support(backend, dtype)
+    return backend, dtype
+
+
+def _leaf(array: Array, backend: Backend, options: Options) -> Tensor:
+    leaf = Tensor._wrap(array, backend)
+    if (name := options.get("name")) is not None:
+        leaf.name = str(name)
+    return leaf.requires_grad_() if options.get("requires_grad") else leaf
+
+
+def chosen_dtype(options: Options) -> DType | None:
+    dtype = options.get("dtype")
+    return None if dtype is None else as_dtype(dtype)
+
+
+def upload(caller: str, values: NDArray[Any], natural: DType, options: Options) -> Tensor:
+    """A leaf that holds a copy of `values`, in the `natural` dtype unless the options name one."""
+    backend, dtype = _place(caller, options, natural)
+    return _leaf(backend.from_host(to_host_array(caller, values, dtype)), backend, options)
+
+
+def as_shape(caller: str, sizes: Sequence[Any], size: Sequence[int] | None = None) -> Shape:
+    """The shape of `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    shape = as_ints(caller, "a size", sizes if size is None else (*sizes, size))
+    if any(each < 0 for each in shape):
+        raise RuntimeError(f"{caller}: sizes cannot be negative, got {shape}")
+    return shape
+
+
+def like(caller: str, input: Tensor, options: Options) -> Options:
+    """The options, with the dtype and device of `input` where they name none."""
+    require_tensor(caller, input)
+    dtype, device = chosen_dtype(options) or input.dtype, options.get("device") or input.device
+    return {**options, "dtype": dtype, "device": device}
+
+
+def tensor(data: object, **options: Unpack[Options]) -> Tensor:
+    """A new leaf with a copy of `data`: a number, nested lists, an array or another tensor.
+
+    An array keeps its dtype, and Python floats become float32.
+    """
+    if isinstance(data, Tensor):
+        options = like("tensor", data, options)
+    values = to_host_array("tensor", data, chosen_dtype(options))
+    return upload("tensor", values, BY_NUMPY[values.dtype], options)
+
+
+def as_tensor(
+    data: object, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """As `tensor`, except that a tensor is only converted, and stays in its graph."""
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+def from_numpy(ndarray: NDArray[Any]) -> Tensor:
+    """A cpu tensor with a copy of the array. Unlike PyTorch's, it shares no memory with it."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(
+            f"from_numpy: expected an array, got {type(ndarray).__name__}; use wb.tensor"
+        )
+    return tensor(ndarray, device="cpu")
+
+
+def _constant(caller: str, shape: Shape, value: Number, natural: DType, options: Options) -> Tensor:
+    backend, dtype = _place(caller, options, natural)
+    value = to_host_array(caller, value, dtype).item()
+    return _leaf(backend.full(shape, value, dtype.dtype), backend, options)
+
+
+def full(size: Sequence[int], fill_value: Number, **options: Unpack[Options]) -> Tensor:
+    """`fill_value` everywhere."""
+    value = fill_value.item() if isinstance(fill_value, np.generic | Tensor) else fill_value
+    return _constant("full", as_shape("full", (size,)), value, dtype_of_number(value), options)
+
+
+def zeros(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """0 everywhere."""
+    return _constant("zeros", as_shape("zeros", sizes, size), 0, get_default_dtype(), options)
+
+
+def ones(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """1 everywhere."""
+    return _constant("ones", as_shape("ones", sizes, size), 1, get_default_dtype(), options)
+
+
+def full_like(input: Tensor, fill_value: Number, **options: Unpack[Options]) -> Tensor:
+    """`fill_value` in the shape, dtype and device of `input`."""
+    options = like("full_like", input, options)
+    return full(input.shape, fill_value, **options)
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """0 in the shape, dtype and device of `input`."""
+    return full_like(require_tensor("zeros_like", input), 0, **options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """1 in the shape, dtype and device of `input`."""
+    return full_like(require_tensor("ones_like", input), 1, **options)
+
+
+# Memory that was never written would make results differ from run to run.
+empty, empty_like = zeros, zeros_like
+
+
+def arange(
+    start: Number = 0, end: Number | None = None, step: Number = 1, **options: Unpack[Options]
+) -> Tensor:
+    """start, start + step, ... short of `end`. `arange(n)` counts from 0."""
+    bounds = to_host_array(
+        "arange", np.array([0, start, step] if end is None else [start, end, step])
+    )
+    first, last, stride = bounds.tolist()
+    if stride == 0 or not np.isfinite(bounds).all() or (last - first) * stride < 0:
+        raise RuntimeError(f"arange: steps of {stride} never lead from {first} to {last}")
+    values = first + stride * np.arange(math.ceil((last - first) / stride))
+    return upload(
+        "arange", values, get_default_dtype() if bounds.dtype.kind == "f" else int64, options
+    )
+
+
+def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values, from `start` to `end` inclusive."""
+    values = np.linspace(float(start), float(end), as_shape("linspace", (steps,))[0])
+    return upload("linspace", values, get_default_dtype(), options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """1 on the diagonal of an n by m matrix, and 0 elsewhere."""
+    rows, columns = as_shape("eye", (n, n if m is None else m))
+    return upload("eye", np.eye(rows, columns, dtype=bool), get_default_dtype(), options)

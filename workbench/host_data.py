@@ -1,0 +1,73 @@
+"""Turning the user's numbers, lists and arrays into a NumPy array of a supported dtype."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.array_module import quietly
+from workbench.dtypes import BY_NUMPY, DType, get_default_dtype
+
+
+@quietly
+def to_host_array(caller: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
+    """`data` as an array, which may share its memory. Python floats get the default dtype."""
+    values = _as_numbers(caller, data)
+    wanted = _natural_dtype(data, values) if dtype is None else dtype.dtype
+    if wanted.kind == "i" and values.size and not np.can_cast(values.dtype, wanted):
+        low, high = values.min().item(), values.max().item()
+        if not np.iinfo(wanted).min <= low <= high <= np.iinfo(wanted).max:
+            raise ValueError(
+                f"{caller}: values from {low} to {high} do not fit {wanted}; use a wider dtype"
+            )
+    return values.astype(wanted, copy=False)
+
+
+def _as_numbers(caller: str, data: Any) -> NDArray[Any]:
+    library = type(data).__module__.partition(".")[0]
+    if library == "torch":
+        data = data.detach().cpu().numpy()
+    elif library == "cupy":
+        data = data.get()
+    elif isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise ValueError(f"{caller}: the mask would be lost; fill it first, as in data.filled(0)")
+    try:
+        values = np.asarray(data)
+        if values.dtype == object:  # Such as a table whose columns differ in type.
+            values = np.array(values.tolist()).reshape(values.shape)
+    except ValueError as error:
+        raise ValueError(
+            f"{caller}: the data is ragged; give every row the same length, by padding if need be"
+        ) from error
+    if values.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{caller}: expected real numbers, got {_first_non_number(values)!r:.60}; "
+            "convert or drop text, dates and missing entries first"
+        )
+    return values
+
+
+def _first_non_number(values: NDArray[Any]) -> object:
+    for item in values.ravel().tolist():
+        try:
+            float(item)
+        except (TypeError, ValueError, OverflowError):
+            return item
+    return values.ravel()[:1].tolist()[0] if values.size else values.dtype
+
+
+def _natural_dtype(data: object, values: NDArray[Any]) -> np.dtype[Any]:
+    found = values.dtype.newbyteorder("=")
+    if found.kind == "f" and _holds_python_floats(data):
+        return get_default_dtype().dtype
+    if found in BY_NUMPY:
+        return found
+    # Other integer types, such as the uint8 of an image, widen without loss.
+    return np.dtype("float64" if found.kind == "f" else "int32" if found.itemsize < 4 else "int64")
+
+
+def _holds_python_floats(data: object) -> bool:
+    """Whether no item of nested lists brings a dtype of its own."""
+    if isinstance(data, list | tuple):
+        return set(map(type, data)) <= {float, int, bool} or all(map(_holds_python_floats, data))
+    return not hasattr(data, "__array__")

@@ -1,0 +1,114 @@
+"""Checking and normalising the arguments that many ops share: tensors, dims and shapes."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+
+from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Dims, Shape
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+DimsLike: TypeAlias = int | Sequence[int] | None
+
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def tensor_function(function: Callable[P, R]) -> Callable[P, R]:
+    """Insist on a tensor as `input`, and accept NumPy's `axis=` and `keepdims=` too."""
+    name = function.__name__
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        require_tensor(name, args[0] if args else kwargs.get("input"))
+        if kwargs:
+            for theirs, ours in _NUMPY_SPELLINGS.items():
+                if theirs in kwargs:
+                    if ours in kwargs:
+                        raise TypeError(f"{name}: got both {ours} and {theirs}; pass only one")
+                    kwargs[ours] = kwargs.pop(theirs)
+        return function(*args, **kwargs)
+
+    return run
+
+
+def require_tensor(caller: str, value: object) -> Tensor:
+    if not is_tensor(value):
+        raise TypeError(
+            f"{caller}: expected a tensor, got {type(value).__name__}; wrap it in wb.tensor"
+        )
+    return value
+
+
+def require_floats(caller: str, input: Tensor) -> None:
+    if not input.dtype.is_floating_point:
+        raise RuntimeError(
+            f"{caller}: expected a float tensor, got {input.dtype.name}; convert it with .float()"
+        )
+
+
+def as_int(caller: str, what: str, value: Any) -> int:
+    if not isinstance(value, bool):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{caller}: {what} must be an integer, got {value!r:.60}")
+
+
+def as_flag(caller: str, what: str, value: object) -> bool:
+    """Refuses numbers, which catches `x.sum(0, 1)` written for `x.sum((0, 1))`."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(
+            f"{caller}: {what} must be True or False, got {value!r:.60}; several dims go in a tuple"
+        )
+    return bool(value)
+
+
+def as_ints(caller: str, what: str, values: Sequence[Any]) -> tuple[int, ...]:
+    """The integers of a call that takes either `f(2, 3)` or `f((2, 3))`."""
+    if len(values) == 1 and isinstance(values[0], tuple | list):
+        values = values[0]
+    return tuple([as_int(caller, what, value) for value in values])
+
+
+def one_dim(caller: str, dim: int, shape: Shape, extra: int = 0) -> int:
+    """`dim` counted from the front. A 0-d tensor answers to 0 and -1, as in PyTorch."""
+    rank = max(len(shape) + extra, 1)
+    if not -rank <= as_int(caller, "dim", dim) < rank:
+        raise IndexError(
+            f"{caller}: dim {dim} is out of range for shape {shape}; use {-rank} to {rank - 1}"
+        )
+    return int(dim) % rank
+
+
+def reduced_dims(caller: str, dim: DimsLike, shape: Shape) -> Dims:
+    """Sorted dims, counted from the front. None, () and [] all mean every dim."""
+    given = () if dim is None else dim if isinstance(dim, tuple | list | range) else (dim,)
+    dims = sorted([one_dim(caller, each, shape) for each in given])
+    if len(set(dims)) < len(dims):
+        raise RuntimeError(f"{caller}: dims {dim} of shape {shape} repeat; name each only once")
+    return tuple(dims) if dims and shape else tuple(range(len(shape)))
+
+
+def without_dims(shape: Shape, dims: Dims) -> Shape:
+    return tuple([size for dim, size in enumerate(shape) if dim not in dims])
+
+
+@functools.lru_cache(maxsize=1024)
+def broadcast_shape(caller: str, *shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise RuntimeError(
+            f"{caller}: shapes {' and '.join(map(str, shapes))} do not broadcast. Counted from the "
+            "right, sizes must be equal or 1; keepdim=True or unsqueeze may be what is missing"
+        ) from None

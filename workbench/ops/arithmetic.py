@@ -1,0 +1,139 @@
+"""Arithmetic on two operands, which broadcast. In the formulas they are a and b."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from workbench.autograd.op import Op
+from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Array, Binary, Number
+from workbench.dtypes import bool_
+from workbench.ops.operands import Operand, OperandLike, pair, result_type
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class BinaryOp(Op):
+    function: ClassVar[Binary]
+
+    def forward(self, input: Array, other: Array) -> Array:
+        return self.backend.binary(self.function, input, other)
+
+
+def _are_bools(a: Operand, b: Operand) -> bool:
+    return (a if is_tensor(a) else b).dtype is bool_  # type: ignore[union-attr]
+
+
+class Add(BinaryOp):
+    """∂L/∂a = g
+    ∂L/∂b = g"""
+
+    function = "add"
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return upstream
+
+    def backward_other(self, upstream: Tensor) -> Tensor:
+        return upstream
+
+
+def add(input: OperandLike, other: OperandLike, *, alpha: Number = 1) -> Tensor:
+    """input + alpha · other"""
+    a, b = pair("add", input, other)
+    if _are_bools(a, b):
+        return a | b  # type: ignore[no-any-return]
+    return Add()(a, b) if alpha == 1 else add(a, b * alpha)
+
+
+class Sub(BinaryOp):
+    """∂L/∂a = g
+    ∂L/∂b = −g"""
+
+    function = "sub"
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return upstream
+
+    def backward_other(self, upstream: Tensor) -> Tensor:
+        return -upstream
+
+
+def sub(input: OperandLike, other: OperandLike, *, alpha: Number = 1) -> Tensor:
+    """input − alpha · other"""
+    a, b = pair("sub", input, other)
+    if _are_bools(a, b):
+        raise RuntimeError("sub: bools cannot be subtracted; use ^ or ~, or convert with .float()")
+    return Sub()(a, b) if alpha == 1 else sub(a, b * alpha)
+
+
+class Mul(BinaryOp):
+    """∂L/∂a = g · b
+    ∂L/∂b = g · a"""
+
+    function = "mul"
+
+    def backward_input(self, upstream: Tensor, other: Operand) -> Tensor:
+        return upstream * other
+
+    def backward_other(self, upstream: Tensor, input: Operand) -> Tensor:
+        return upstream * input
+
+
+def mul(input: OperandLike, other: OperandLike) -> Tensor:
+    """input · other"""
+    a, b = pair("mul", input, other)
+    return a & b if _are_bools(a, b) else Mul()(a, b)
+
+
+class Div(BinaryOp):
+    """∂L/∂a = g / b
+    ∂L/∂b = −g · a / b²"""
+
+    function = "div"
+
+    def backward_input(self, upstream: Tensor, other: Operand) -> Tensor:
+        return upstream / other
+
+    def backward_other(self, upstream: Tensor, input: Operand, other: Tensor) -> Tensor:
+        return -upstream * (input / other / other)  # b² alone could overflow.
+
+
+def div(input: OperandLike, other: OperandLike) -> Tensor:
+    """input / other, which is a float even for integers."""
+    return Div()(*pair("div", input, other, floats=True))
+
+
+class Pow(Op):
+    """∂L/∂a = g · b · a^(b − 1), and 0 where b is 0
+    ∂L/∂b = g · y · log(a), and 0 where a is 0 and b ≥ 0"""
+
+    def forward(self, input: Array, exponent: Array) -> Array:
+        return self.backend.binary("pow", input, exponent)
+
+    def backward_input(self, upstream: Tensor, input: Tensor, exponent: Operand) -> Tensor:
+        if is_tensor(exponent):
+            # 0 · 0⁻¹ would be NaN. Masking the result instead would leave one in the next order.
+            flat = (exponent == 0) & ~(1 / input).isfinite()
+            return upstream * (exponent * input ** (exponent - 1).masked_fill(flat, 0))
+        return upstream * (exponent * input ** (exponent - 1 if exponent else 0))
+
+    def backward_exponent(
+        self, upstream: Tensor, input: Tensor, exponent: Tensor, output: Tensor
+    ) -> Tensor:
+        return upstream * (output * input.masked_fill((input == 0) & (exponent >= 0), 1).log())
+
+
+def pow(input: OperandLike, exponent: OperandLike) -> Tensor:
+    """input to the power of exponent. Either may be a number."""
+    a, b = pair("pow", input, exponent)
+    dtype = result_type(a, b)
+    if not dtype.is_floating_point and (dtype is bool_ or _any_negative(b)):
+        raise RuntimeError(
+            f"pow: {dtype.name} cannot take this exponent; convert the base with .float()"
+        )
+    return Pow()(a if is_tensor(a) else b._filled(a, ()), b)
+
+
+def _any_negative(x: Operand) -> bool:
+    return bool((x < 0).sum() if is_tensor(x) else x < 0)

@@ -1,0 +1,82 @@
+"""Copies: to another dtype, to another device, or as they are."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from workbench.autograd.op import Op
+from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Array
+from workbench.dtypes import DType, DTypeLike, as_dtype, require_support
+from workbench.ops.arguments import tensor_function
+from workbench.placement import Device, DeviceLike, backend_of
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Clone(Op):
+    """∂L/∂x = g"""
+
+    def forward(self, input: Array) -> Array:
+        return input  # Arrays never change, so a new handle is as good as a copy.
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return upstream
+
+
+@tensor_function
+def clone(input: Tensor) -> Tensor:
+    """A copy that gradients flow through. Writing to it leaves `input` alone."""
+    return Clone()(input)
+
+
+class ToCopy(Op):
+    """∂L/∂x = g, taken back to the dtype and device of x"""
+
+    dtype: DType
+    device: str
+    from_dtype: DType
+    from_device: str
+
+    def forward(self, input: Array) -> Array:
+        if self.device == self.from_device:
+            return self.backend.cast(input, self.dtype.dtype)
+        # Cast on the host: each device may lack the dtype that the other one has.
+        host = backend_of("cpu")
+        values = host.cast(self.backend.to_host(input), self.dtype.dtype)
+        self.backend = backend_of(self.device)
+        return self.backend.from_host(values)
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return upstream.to(self.from_device, self.from_dtype)
+
+
+def to(
+    input: Tensor,
+    *targets: DeviceLike | DTypeLike | Tensor,
+    device: DeviceLike | None = None,
+    dtype: DTypeLike | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """`input` on a device, in a dtype, or like another tensor; itself if it already is.
+
+    `non_blocking` permits a transfer to overlap other work; none here does.
+    """
+    for target in targets:
+        if is_tensor(target):
+            device, dtype = target.device, target.dtype
+        elif isinstance(target, Device | str) and device is None:
+            device = target
+        elif dtype is None:
+            dtype = as_dtype(target)  # type: ignore[arg-type]
+        else:
+            raise TypeError(f"to: expected at most one device and one dtype, got {target!r} too")
+    here = input._backend
+    there = here if device is None or Device(device) == here.name else backend_of(device)
+    wanted = input.dtype if dtype is None else as_dtype(dtype)
+    if there is here and wanted is input.dtype:
+        return clone(input) if copy else input
+    require_support(there, wanted)
+    return ToCopy(wanted, there.name, input.dtype, here.name)(input)

@@ -1,0 +1,81 @@
+"""Writing to a tensor. Each of these computes a new value, and rebinds the tensor to it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+from workbench.autograd.aliasing import write
+from workbench.autograd.grad_mode import state
+from workbench.autograd.variable import is_tensor
+from workbench.dtypes import category
+from workbench.ops.operands import OperandLike, as_operand, convert
+from workbench.ops.shape import broadcasts_to
+from workbench.ops.slicing import CopySlices, sliced
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+P = ParamSpec("P")
+
+
+def in_place(
+    function: Callable[Concatenate[Tensor, P], Tensor],
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The form of an op that leaves its result in its first argument: `add_` from `add`."""
+    name = f"{function.__name__}_"
+
+    @functools.wraps(function)
+    def run(input: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        value = function(input, *args, **kwargs)
+        if value.shape != input.shape or category(value.dtype) > category(input.dtype):
+            raise RuntimeError(
+                f"{name}: a {value.dtype.name} result of shape {value.shape} does not fit into "
+                f"{input.dtype.name} of shape {input.shape}; assign it instead, as in x = x + y"
+            )
+        write(name, input, value.to(input))
+        return input
+
+    run.__name__ = run.__qualname__ = name
+    return run
+
+
+def _overwrite(caller: str, input: Tensor, source: OperandLike) -> Tensor:
+    value = as_operand(caller, source, input)
+    if not is_tensor(value):
+        value = input._filled(convert(caller, value, input.dtype))
+    while value.ndim > input.ndim and value.shape[0] == 1:
+        value = value[0]
+    if not broadcasts_to(value.shape, input.shape):
+        raise RuntimeError(
+            f"{caller}: a value of shape {value.shape} does not broadcast to shape {input.shape}"
+        )
+    value = value.to(input)
+    if value.shape != input.shape:
+        value = value.expand(input.shape)
+    if state.recording and (input.requires_grad or value.requires_grad):
+        # What was overwritten stays in the graph, with a gradient of 0.
+        value = CopySlices(tuple(map(range, input.shape)), input.shape)(input, value)
+    write(caller, input, value)
+    return input
+
+
+def copy_(input: Tensor, src: OperandLike) -> Tensor:
+    """Take the values of `src`, from any device and dtype."""
+    return _overwrite("copy_", input, src)
+
+
+def fill_(input: Tensor, value: OperandLike) -> Tensor:
+    """Set every element to `value`."""
+    return _overwrite("fill_", input, value)
+
+
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to 0."""
+    return _overwrite("zero_", input, 0)
+
+
+def assign(input: Tensor, key: Any, value: OperandLike) -> None:
+    """input[key] = value"""
+    _overwrite("assignment", sliced(input, key), value)

@@ -1,0 +1,159 @@
+"""Comparisons, logic, and choosing by a mask."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from workbench.autograd.op import Op
+from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Array, Binary, Comparison
+from workbench.dtypes import bool_
+from workbench.ops.arguments import broadcast_shape, require_tensor, tensor_function
+from workbench.ops.operands import OperandLike, as_operand, convert, pair, result_type
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Compare(Op):
+    """The result is a bool, which has no gradient."""
+
+    function: Comparison
+
+    def forward(self, input: Array, other: Array) -> Array:
+        return self.backend.compare(self.function, input, other)
+
+
+def eq(input: OperandLike, other: OperandLike) -> Tensor:
+    """input == other"""
+    return Compare("eq")(*pair("eq", input, other))
+
+
+def ne(input: OperandLike, other: OperandLike) -> Tensor:
+    """input != other"""
+    return Compare("ne")(*pair("ne", input, other))
+
+
+def lt(input: OperandLike, other: OperandLike) -> Tensor:
+    """input < other"""
+    return Compare("lt")(*pair("lt", input, other))
+
+
+def le(input: OperandLike, other: OperandLike) -> Tensor:
+    """input <= other"""
+    return Compare("le")(*pair("le", input, other))
+
+
+def gt(input: OperandLike, other: OperandLike) -> Tensor:
+    """input > other"""
+    return Compare("gt")(*pair("gt", input, other))
+
+
+def ge(input: OperandLike, other: OperandLike) -> Tensor:
+    """input >= other"""
+    return Compare("ge")(*pair("ge", input, other))
+
+
+@tensor_function
+def isnan(input: Tensor) -> Tensor:
+    """Where the value is NaN."""
+    return ne(input, input)
+
+
+@tensor_function
+def isinf(input: Tensor) -> Tensor:
+    """Where the value is Inf or −Inf."""
+    return eq(input, math.inf) | eq(input, -math.inf)
+
+
+@tensor_function
+def isfinite(input: Tensor) -> Tensor:
+    """Where the value is neither NaN nor infinite."""
+    return gt(input, -math.inf) & lt(input, math.inf)
+
+
+class Bitwise(Op):
+    """The result is a bool or an integer, which has no gradient."""
+
+    function: Binary
+
+    def forward(self, input: Array, other: Array) -> Array:
+        return self.backend.binary(self.function, input, other)
+
+
+def _bitwise(function: Binary, input: OperandLike, other: OperandLike) -> Tensor:
+    a, b = pair(f"bitwise_{function}", input, other)
+    if result_type(a, b).is_floating_point:
+        raise TypeError(
+            f"bitwise_{function}: expected bools or integers, got floats. "
+            "Comparisons need brackets, as in (x > 0) & (x < 1)"
+        )
+    return Bitwise(function)(a, b)
+
+
+def bitwise_and(input: OperandLike, other: OperandLike) -> Tensor:
+    """input & other"""
+    return _bitwise("and", input, other)
+
+
+def bitwise_or(input: OperandLike, other: OperandLike) -> Tensor:
+    """input | other"""
+    return _bitwise("or", input, other)
+
+
+def bitwise_xor(input: OperandLike, other: OperandLike) -> Tensor:
+    """input ^ other"""
+    return _bitwise("xor", input, other)
+
+
+@tensor_function
+def bitwise_not(input: Tensor) -> Tensor:
+    """~input"""
+    return _bitwise("xor", input, True if input.dtype is bool_ else -1)
+
+
+class Where(Op):
+    """∂L/∂a = g where the condition holds, and 0 elsewhere
+    ∂L/∂b = g where it does not, and 0 elsewhere
+
+    The 0 goes on into the branch that was not picked, and 0 · Inf there is still NaN.
+    """
+
+    def forward(self, condition: Array, input: Array, other: Array) -> Array:
+        return self.backend.where(condition, input, other)
+
+    def backward_input(self, upstream: Tensor, condition: Tensor) -> Tensor:
+        return where(condition, upstream, 0.0)
+
+    def backward_other(self, upstream: Tensor, condition: Tensor) -> Tensor:
+        return where(condition, 0.0, upstream)
+
+
+def _require_mask(caller: str, mask: Tensor) -> None:
+    if require_tensor(caller, mask).dtype is not bool_:
+        raise RuntimeError(
+            f"{caller}: the mask must be bool, got {mask.dtype.name}; compare it, as in mask != 0"
+        )
+
+
+def where(condition: Tensor, input: OperandLike, other: OperandLike) -> Tensor:
+    """`input` where the condition holds, and `other` elsewhere."""
+    _require_mask("where", condition)
+    a, b = as_operand("where", input, condition), as_operand("where", other, condition)
+    if not is_tensor(a) and not is_tensor(b):
+        a = condition._filled(False, ()).to(result_type(a, b))._filled(a)
+    a, b = pair("where", a, b)
+    broadcast_shape("where", *[x.shape for x in (condition, a, b) if is_tensor(x)])
+    return Where()(condition, a, b)
+
+
+@tensor_function
+def masked_fill(input: Tensor, mask: Tensor, value: OperandLike) -> Tensor:
+    """`input` with `value`, a number or a 0-d tensor, where the mask holds."""
+    _require_mask("masked_fill", mask)
+    broadcast_shape("masked_fill", input.shape, mask.shape)
+    fill = as_operand("masked_fill", value, input)
+    if is_tensor(fill) and fill.ndim:
+        raise RuntimeError(f"masked_fill: the value must be 0-d, got {fill.shape}; use wb.where")
+    return where(mask, convert("masked_fill", fill, input.dtype), input)

@@ -1,0 +1,78 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from workbench.autograd.op import Op
+from workbench.backends.protocol import Array, Shape
+from workbench.dtypes import bool_
+from workbench.ops.arguments import broadcast_shape, require_tensor, tensor_function
+from workbench.ops.operands import as_operand
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Matmul(Op):
+    """∂L/∂A = g @ Bᵀ
+    ∂L/∂B = Aᵀ @ g
+
+    A vector counts as one row on the left, and as one column on the right.
+    """
+
+    input_shape: Shape
+    other_shape: Shape
+
+    def as_matrices(self) -> tuple[Shape, Shape, Shape]:
+        """The shapes of A, B and their product, with vectors made matrices."""
+        a = self.input_shape if len(self.input_shape) > 1 else (1, *self.input_shape)
+        b = self.other_shape if len(self.other_shape) > 1 else (*self.other_shape, 1)
+        if len(b) == 2:  # A batch that shares one B is a single tall matrix, which is far quicker.
+            a = (math.prod(a[:-1]), a[-1])
+        return a, b, (*broadcast_shape("matmul", a[:-2], b[:-2]), a[-2], b[-1])
+
+    def forward(self, input: Array, other: Array) -> Array:
+        backend = self.backend
+        a, b, product = self.as_matrices()
+        input, other = backend.reshape(input, a), backend.reshape(other, b)
+        if a[:-2] != b[:-2]:
+            input = backend.broadcast(input, product[:-2] + a[-2:])
+            other = backend.broadcast(other, product[:-2] + b[-2:])
+        batch = broadcast_shape("matmul", self.input_shape[:-2], self.other_shape[:-2])
+        columns = self.other_shape[-1:] if len(self.other_shape) > 1 else ()
+        shape = batch + self.input_shape[-2:-1] + columns
+        return backend.reshape(backend.matmul(input, other), shape)
+
+    def backward_input(self, upstream: Tensor, other: Tensor) -> Tensor:
+        a, b, product = self.as_matrices()
+        gradient = _as(product, upstream) @ _as(b, other).mT
+        return _as(self.input_shape, gradient.sum_to_size(a))
+
+    def backward_other(self, upstream: Tensor, input: Tensor) -> Tensor:
+        a, b, product = self.as_matrices()
+        gradient = _as(a, input).mT @ _as(product, upstream)
+        return _as(self.other_shape, gradient.sum_to_size(b))
+
+
+def _as(shape: Shape, x: Tensor) -> Tensor:
+    return x if x.shape == shape else x.reshape(shape)
+
+
+@tensor_function
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """input @ other, for vectors, matrices and batches of matrices, which broadcast."""
+    other = require_tensor("matmul", as_operand("matmul", other, input))
+    a, b = input.shape, other.shape
+    if not a or not b or a[-1] != b[-min(len(b), 2)]:
+        raise RuntimeError(
+            f"matmul: shapes {a} and {b} cannot be multiplied. The first must have as many "
+            "columns as the second has rows; a .T may be missing"
+        )
+    if input.dtype is not other.dtype or input.dtype is bool_:
+        raise RuntimeError(
+            f"matmul: expected numbers of one dtype, got {input.dtype.name} and "
+            f"{other.dtype.name}; convert them with .float() or .to(dtype)"
+        )
+    return Matmul(a, b)(input, other)

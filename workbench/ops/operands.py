@@ -1,0 +1,92 @@
+"""Bringing the operands of a pointwise op to one dtype and one device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.autograd.variable import Variable, is_tensor
+from workbench.backends.protocol import Number
+from workbench.dtypes import (
+    BY_NUMPY,
+    DType,
+    dtype_of_number,
+    get_default_dtype,
+    promote,
+    require_support,
+)
+from workbench.host_data import to_host_array
+from workbench.ops.arguments import broadcast_shape, require_tensor
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+Operand: TypeAlias = "Tensor | Number"
+OperandLike: TypeAlias = "Tensor | Number | np.generic | NDArray[Any]"
+
+
+def as_floats(caller: str, input: Tensor) -> Tensor:
+    """Integers and bools become the default float dtype."""
+    is_float = require_tensor(caller, input)._array.dtype.kind == "f"
+    return input if is_float else input.to(get_default_dtype())
+
+
+def pair(caller: str, a: Any, b: Any, floats: bool = False) -> tuple[Any, Any]:
+    """Two operands that broadcast, with one dtype, on one device. One may stay a Python number."""
+    if isinstance(a, Variable) and a._array.dtype.kind == "f":  # The usual cases, quickly.
+        if type(b) is float:
+            return a, b
+        if isinstance(b, Variable) and a._array.dtype == b._array.dtype:
+            if a._array.shape != b._array.shape:
+                broadcast_shape(caller, a._array.shape, b._array.shape)
+            if a._backend is b._backend:
+                return a, b
+
+    if not is_tensor(a) and not is_tensor(b):
+        require_tensor(caller, a)
+    like = a if is_tensor(a) else b
+    a, b = as_operand(caller, a, like), as_operand(caller, b, like)
+    if is_tensor(a) and is_tensor(b):
+        broadcast_shape(caller, a.shape, b.shape)
+        a, b = _follow_device(a, b), _follow_device(b, a)
+    dtype = result_type(a, b)
+    if floats and not dtype.is_floating_point:
+        dtype = get_default_dtype()
+    return convert(caller, a, dtype), convert(caller, b, dtype)
+
+
+def as_operand(caller: str, value: Any, like: Tensor) -> Any:
+    """A tensor or a Python number. A NumPy array is copied to the device of `like`."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, np.ndarray):
+        values = to_host_array(caller, value)
+        require_support(like._backend, BY_NUMPY[values.dtype])
+        return like._wrap(like._backend.from_host(values), like._backend)
+    return value if isinstance(value, bool | int | float) else require_tensor(caller, value)
+
+
+def result_type(*operands: Any) -> DType:
+    """The dtype in which PyTorch would combine these tensors and numbers."""
+    return promote(
+        (x.dtype, 2 if x.ndim else 1) if is_tensor(x) else (dtype_of_number(x), 0) for x in operands
+    )
+
+
+def convert(caller: str, operand: Any, dtype: DType) -> Any:
+    if is_tensor(operand):
+        return operand if operand.dtype is dtype else operand.to(dtype)
+    if dtype.is_floating_point:
+        return float(operand)
+    if dtype.name == "bool":
+        return bool(operand)
+    if not np.iinfo(dtype.dtype).min <= operand <= np.iinfo(dtype.dtype).max:
+        raise OverflowError(f"{caller}: {operand} does not fit {dtype.name}; use a wider dtype")
+    return int(operand)
+
+
+def _follow_device(x: Tensor, other: Tensor) -> Tensor:
+    """As in PyTorch, a 0-d cpu tensor counts as a number, and may meet any device."""
+    return x.to(other.device) if x.ndim == 0 and x.device == "cpu" else x

@@ -1,0 +1,92 @@
+"""Sums, and what all reductions over dims have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from workbench.autograd.op import Op
+from workbench.backends.geometry import keepdim_shape
+from workbench.backends.protocol import Array, Dims, Shape
+from workbench.dtypes import DTypeLike, as_dtype, int64
+from workbench.ops.arguments import (
+    DimsLike,
+    as_flag,
+    as_ints,
+    reduced_dims,
+    tensor_function,
+    without_dims,
+)
+from workbench.ops.shape import Expand, Reshape, Sizes, broadcasts_to
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Reduction(Op):
+    input_shape: Shape
+    dims: Dims
+    keepdim: bool
+
+    def shaped_as_asked(self, kept: Array) -> Array:
+        """A backend's result, which keeps the reduced dims, without them unless `keepdim`."""
+        if self.keepdim:
+            return kept
+        return self.backend.reshape(kept, without_dims(self.input_shape, self.dims))
+
+    def with_dims_kept(self, reduced: Tensor) -> Tensor:
+        """Something shaped like the output, lined up to broadcast against the input."""
+        shape = keepdim_shape(self.input_shape, self.dims)
+        return reduced if reduced.shape == shape else Reshape(reduced.shape, shape)(reduced)
+
+    def spread_back(self, reduced: Tensor) -> Tensor:
+        """Something shaped like the output, repeated for each element that went into it."""
+        return Expand(self.input_shape)(self.with_dims_kept(reduced))
+
+
+def reduction_settings(
+    caller: str, input: Tensor, dim: DimsLike, keepdim: bool
+) -> tuple[Shape, Dims, bool]:
+    """Dims are normalised here, once, so that forward and backward cannot disagree on them."""
+    shape = input.shape
+    return shape, reduced_dims(caller, dim, shape), as_flag(caller, "keepdim", keepdim)
+
+
+class Sum(Reduction):
+    """∂L/∂x = g, for each element that was added"""
+
+    def forward(self, input: Array) -> Array:
+        return self.shaped_as_asked(self.backend.reduce("sum", input, self.dims))
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return self.spread_back(upstream)
+
+
+def as_accumulated(input: Tensor, dtype: DTypeLike | None) -> Tensor:
+    """`input` in the dtype of its sum or product: int64 unless it holds floats."""
+    if dtype is not None and as_dtype(dtype).name == "bool":
+        raise TypeError("a sum or product cannot be a bool; compare the result with 0 instead")
+    if dtype is not None:
+        return input.to(dtype=dtype)
+    return input if input.dtype.is_floating_point else input.to(int64)
+
+
+@tensor_function
+def sum(
+    input: Tensor, dim: DimsLike = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The sum over `dim`, or over everything."""
+    return Sum(*reduction_settings("sum", input, dim, keepdim))(as_accumulated(input, dtype))
+
+
+def sum_to_size(input: Tensor, *size: Sizes) -> Tensor:
+    """Undo broadcasting: sum over the dims along which `size` would have been repeated."""
+    shape = as_ints("sum_to_size", "a size", size)
+    if not broadcasts_to(shape, input.shape):
+        raise RuntimeError(f"sum_to_size: shape {shape} does not broadcast to shape {input.shape}")
+    added = input.ndim - len(shape)
+    padded = (1,) * added + shape
+    dims = tuple(dim for dim in range(input.ndim) if padded[dim] != input.shape[dim])
+    if dims:
+        keepdim = dims != tuple(range(added))
+        input = Sum(input.shape, dims, keepdim)(as_accumulated(input, None))
+    return input if input.shape == shape else Reshape(input.shape, shape)(input)

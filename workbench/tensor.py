@@ -1,0 +1,293 @@
+"""The Tensor class: one-line methods over the ops."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench import dtypes, printing
+from workbench.autograd import differentiate
+from workbench.autograd.variable import Variable
+from workbench.backends.protocol import Array, Backend, Shape
+from workbench.host_data import to_host_array
+from workbench.ops import (
+    arithmetic,
+    convert,
+    logic,
+    matrices,
+    pointwise,
+    reduction,
+    slicing,
+    statistics,
+)
+from workbench.ops import in_place as writes
+from workbench.ops import shape as shapes
+from workbench.ops.arguments import one_dim
+from workbench.ops.in_place import in_place
+from workbench.ops.operands import OperandLike, as_operand
+from workbench.placement import Device, backend_of
+
+Operator = Callable[["Tensor", OperandLike], "Tensor"]
+
+
+def _reflected(function: Callable[[Any, Any], Tensor]) -> Operator:
+    """The operator for when the tensor stands on the right, as in `2 - x`."""
+    return lambda self, other: function(as_operand(function.__name__, other, self), self)
+
+
+def _equality(function: Operator) -> Callable[[Tensor, object], Any]:
+    """`x == None` is False, not an error."""
+    comparable = (Variable, int, float, np.ndarray, np.generic)
+    return lambda self, other: (
+        function(self, other) if isinstance(other, comparable) else NotImplemented  # type: ignore[arg-type]
+    )
+
+
+class Tensor(Variable):
+    """An array on a device that can record how it was computed. Make one with `wb.tensor`."""
+
+    __array_priority__ = 1000  # So that `array * tensor` is ours to answer, and keeps the graph.
+
+    def __init__(self, data: object = ()) -> None:
+        if isinstance(data, int):
+            raise TypeError(f"Tensor: expected data; write wb.zeros({data}) or wb.tensor({data})")
+        self._backend = backend_of(None)
+        dtypes.require_support(self._backend, dtypes.get_default_dtype())
+        self._array = self._backend.from_host(
+            to_host_array("Tensor", data, dtypes.get_default_dtype())
+        )
+
+    @staticmethod
+    def _wrap(array: Array, backend: Backend) -> Tensor:
+        tensor = object.__new__(Tensor)
+        tensor._array = array
+        tensor._backend = backend
+        return tensor
+
+    @property
+    def shape(self) -> Shape:
+        shape: Shape = self._array.shape
+        return shape
+
+    @property
+    def ndim(self) -> builtins.int:
+        return len(self._array.shape)
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return dtypes.BY_NUMPY[self._array.dtype]
+
+    @property
+    def device(self) -> Device:
+        return Device(self._backend.name)
+
+    def size(self, dim: builtins.int | None = None) -> Any:
+        """The shape, or the size of one dim."""
+        return self.shape if dim is None else self.shape[one_dim("size", dim, self.shape)]
+
+    def dim(self) -> builtins.int:
+        return self.ndim
+
+    def numel(self) -> builtins.int:
+        return math.prod(self._array.shape)
+
+    def is_floating_point(self) -> builtins.bool:
+        return self.dtype.is_floating_point
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: differentiate.Tensors | None = None,
+    ) -> None:
+        """Add this tensor's gradient to the `.grad` of each leaf that it depends on."""
+        differentiate.backward(self, [gradient], retain_graph, create_graph, inputs=inputs)
+
+    # To the host
+
+    def numpy(self) -> NDArray[Any]:
+        """The values, from any device, as an array that is read-only or a copy."""
+        return self._backend.to_host(self._current()._array)
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        if self.numel() != 1:
+            raise RuntimeError(
+                f"a tensor of shape {self.shape} is not one number or one truth value: "
+                "index it or reduce it first"
+            )
+        return self.numpy().item()
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self.dtype.dtype.kind != "i" or self.numel() != 1:
+            raise TypeError(f"{self.dtype.name} of shape {self.shape} is not one integer")
+        return builtins.int(self)
+
+    def __len__(self) -> builtins.int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length and no rows; read it with .item()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.ndim == 0 or spec else repr(self)
+
+    __repr__ = printing.as_text
+    __hash__ = object.__hash__
+
+    # Conversions
+
+    to = convert.to
+    clone = convert.clone
+
+    def cpu(self) -> Tensor:
+        return self.to("cpu")
+
+    def cuda(self) -> Tensor:
+        return self.to("cuda")
+
+    def half(self) -> Tensor:
+        return self.to(dtypes.float16)
+
+    def float(self) -> Tensor:
+        return self.to(dtypes.float32)
+
+    def double(self) -> Tensor:
+        return self.to(dtypes.float64)
+
+    def int(self) -> Tensor:
+        return self.to(dtypes.int32)
+
+    def long(self) -> Tensor:
+        return self.to(dtypes.int64)
+
+    def bool(self) -> Tensor:
+        return self.to(dtypes.bool_)
+
+    # Arithmetic
+
+    add = __add__ = arithmetic.add
+    sub = __sub__ = arithmetic.sub
+    mul = __mul__ = arithmetic.mul
+    div = __truediv__ = arithmetic.div
+    pow = __pow__ = arithmetic.pow
+    matmul = __matmul__ = matrices.matmul
+    __radd__ = _reflected(arithmetic.add)
+    __rsub__ = _reflected(arithmetic.sub)
+    __rmul__ = _reflected(arithmetic.mul)
+    __rtruediv__ = _reflected(arithmetic.div)
+    __rpow__ = _reflected(arithmetic.pow)
+    __rmatmul__ = _reflected(matrices.matmul)
+
+    def __pos__(self) -> Tensor:
+        return self
+
+    # Pointwise
+
+    neg = __neg__ = pointwise.neg
+    abs = __abs__ = pointwise.abs
+    sign = pointwise.sign
+    exp = pointwise.exp
+    log = pointwise.log
+    sqrt = pointwise.sqrt
+    sin = pointwise.sin
+    cos = pointwise.cos
+    tanh = pointwise.tanh
+    sigmoid = pointwise.sigmoid
+    relu = pointwise.relu
+
+    # Comparisons and masks
+
+    eq = logic.eq
+    ne = logic.ne
+    __eq__ = _equality(logic.eq)
+    __ne__ = _equality(logic.ne)
+    lt = __lt__ = logic.lt
+    le = __le__ = logic.le
+    gt = __gt__ = logic.gt
+    ge = __ge__ = logic.ge
+    bitwise_and = __and__ = __rand__ = logic.bitwise_and
+    bitwise_or = __or__ = __ror__ = logic.bitwise_or
+    bitwise_xor = __xor__ = __rxor__ = logic.bitwise_xor
+    bitwise_not = __invert__ = logic.bitwise_not
+    isnan = logic.isnan
+    isinf = logic.isinf
+    isfinite = logic.isfinite
+    masked_fill = logic.masked_fill
+
+    def where(self, condition: Tensor, other: OperandLike) -> Tensor:
+        return logic.where(condition, self, other)
+
+    # Along dims
+
+    sum = reduction.sum
+    sum_to_size = reduction.sum_to_size
+    mean = statistics.mean
+    var = statistics.var
+    std = statistics.std
+    var_mean = statistics.var_mean
+    std_mean = statistics.std_mean
+
+    # Views
+
+    reshape = shapes.reshape
+    view = shapes.view
+    contiguous = shapes.contiguous
+    is_contiguous = shapes.is_contiguous
+    flatten = shapes.flatten
+    squeeze = shapes.squeeze
+    unsqueeze = shapes.unsqueeze
+    permute = shapes.permute
+    transpose = shapes.transpose
+    t = shapes.t
+    expand = shapes.expand
+    broadcast_to = shapes.broadcast_to
+    __getitem__ = slicing.sliced
+
+    @property
+    def T(self) -> Tensor:
+        """The dims in reverse order."""
+        return self.permute(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        """Each matrix of a batch transposed."""
+        return self.transpose(-2, -1)
+
+    # In place
+
+    add_ = __iadd__ = in_place(arithmetic.add)
+    sub_ = __isub__ = in_place(arithmetic.sub)
+    mul_ = __imul__ = in_place(arithmetic.mul)
+    div_ = __itruediv__ = in_place(arithmetic.div)
+    pow_ = __ipow__ = in_place(arithmetic.pow)
+    __iand__ = in_place(logic.bitwise_and)
+    __ior__ = in_place(logic.bitwise_or)
+    __ixor__ = in_place(logic.bitwise_xor)
+    copy_ = writes.copy_
+    fill_ = writes.fill_
+    zero_ = writes.zero_
+    __setitem__ = writes.assign
