@@ -1,0 +1,201 @@
+"""What a check found, as plain data.
+
+A Report has one Row for each function, device and dtype. A Row holds up to two References, which
+are finite differences in two precisions. A Reference holds one Comparison for each float input.
+"""
+
+import importlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.checks.table import as_text
+
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Verdict: TypeAlias = Literal["pass", "fail", "inconclusive", "unavailable"]
+
+
+def overall(verdicts: Iterable[Verdict]) -> Verdict:
+    """Fail outranks inconclusive, and that outranks pass. If nothing ran, nothing has passed."""
+    ran = set(verdicts) - {"unavailable"}
+    return "fail" if "fail" in ran else "pass" if ran == {"pass"} else "inconclusive"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The gradient of Σ upstream · f with respect to one input, found in two ways.
+
+    The five arrays are shaped like the input. Sizes called relative are L2 norms, divided by that
+    of the gradient.
+    """
+
+    name: str  # The input's own name, or that of the function's parameter.
+    verdict: Verdict
+    reason: str  # Why it did not pass; empty if it did.
+    advice: str  # What to try then.
+    error: float  # The relative difference between analytic and numeric. NaN if none was measured.
+    resolution: float  # The smallest relative error that would have failed. Inf if none would.
+    analytic: Floats  # From the backward pass.
+    numeric: Floats  # From finite differences. NaN where not `measured`.
+    error_bar: Floats  # How far `numeric` may be from the true derivative. NaN likewise.
+    measured: Mask  # A large input is sampled, and judged along whole directions as well.
+    kinks: Mask  # Measured, but set aside: the slopes to the left and to the right differ.
+    steps: Floats  # The typical step on each rung of the ladder, largest first.
+    step_errors: Floats  # The relative error of a plain central difference there. May be 0 or NaN.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reference:
+    """The backward pass, judged against finite differences taken on one device in one dtype."""
+
+    device: str
+    dtype: str
+    comparisons: tuple[Comparison, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        return overall(each.verdict for each in self.comparisons)
+
+    @property
+    def resolution(self) -> float:
+        return max(each.resolution for each in self.comparisons)
+
+    @property
+    def worst(self) -> Comparison:
+        """The input that sets the verdict."""
+        tied = [each for each in self.comparisons if each.verdict == self.verdict]
+        if self.verdict == "fail":
+            return max(tied, key=lambda each: each.error)
+        return max(tied, key=lambda each: each.resolution)
+
+    @property
+    def error(self) -> float:
+        return self.worst.error
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Row:
+    """One function on one device in one dtype.
+
+    `analytic`, `numeric`, `error_bar`, `measured` and `kinks` come from the reference that decided.
+    With one float input each is an array shaped like it, with several a tuple of such arrays, and
+    None if nothing was compared.
+    """
+
+    function: str
+    device: str
+    dtype: str
+    verdict: Verdict
+    hardware: str = ""  # The processor or adapter. Empty for a missing device.
+    is_software: bool = False  # True when a processor stands in for a GPU.
+    reason: str = ""  # Why it did not pass; empty if it did.
+    advice: str = ""  # What to try then, or how to get what is unavailable.
+    notes: tuple[str, ...] = ()  # Worth knowing whatever the verdict, such as kinks set aside.
+    references: tuple[Reference, ...] = ()  # The device's own first, then float64 if it ran.
+    decided_by: Reference | None = None  # One of `references`.
+    order: int = 1  # 2 for the row that checks the derivative of the backward pass.
+    forward_mismatch: bool = False  # It failed on the function's value, whatever the gradient.
+
+    @property
+    def comparisons(self) -> tuple[Comparison, ...]:
+        return self.decided_by.comparisons if self.decided_by else ()
+
+    @property
+    def resolution(self) -> float:
+        """The smallest error that would have failed, relative to each input's gradient."""
+        return self.decided_by.resolution if self.decided_by else np.inf
+
+    @property
+    def error(self) -> float:
+        """The relative difference between analytic and numeric, for the worst input."""
+        return self.decided_by.error if self.decided_by else np.nan
+
+    @property
+    def analytic(self) -> Any:
+        return self._per_input("analytic")
+
+    @property
+    def numeric(self) -> Any:
+        return self._per_input("numeric")
+
+    @property
+    def error_bar(self) -> Any:
+        return self._per_input("error_bar")
+
+    @property
+    def measured(self) -> Any:
+        return self._per_input("measured")
+
+    @property
+    def kinks(self) -> Any:
+        return self._per_input("kinks")
+
+    @property
+    def kink_count(self) -> int:
+        return sum(int(each.kinks.sum()) for each in self.comparisons)
+
+    def _per_input(self, name: str) -> Any:
+        arrays = tuple(getattr(each, name) for each in self.comparisons)
+        return arrays[0] if len(arrays) == 1 else arrays or None
+
+    def __repr__(self) -> str:
+        return f"<Row {self.function} on {self.device} in {self.dtype}: {self.verdict}>"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What went wrong in a failed check."""
+
+    kind: str  # "forward-mismatch", or "unknown" when no named mistake is certain.
+    message: str
+    node: str | None = None  # The name of the faulty GradFn, if it is known.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """The result of a check. It is true only if the verdict is "pass", and prints as a table."""
+
+    rows: tuple[Row, ...]
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "pass", "fail" and "inconclusive". Unavailable rows do not count."""
+        return overall(row.verdict for row in self.rows)
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        return importlib.import_module("workbench.views").mimebundle(self, **kwargs)
+
+
+@dataclass(frozen=True)
+class StatisticsSettings:
+    """What `check_statistics` was asked."""
+
+    shape: tuple[int, ...]
+    dims: tuple[int, ...]  # Sorted, counted from the front, and spelled out when it is all of them.
+    keepdim: bool
+    correction: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StatisticsReport(Report):
+    """The report of `check_statistics`, which can be run again with other settings."""
+
+    settings: StatisticsSettings
+    _check: Callable[..., "StatisticsReport"] = field(repr=False)
+
+    def rerun(self, **changes: Any) -> "StatisticsReport":
+        """A new report on the same data, with `dim`, `keepdim` or `correction` changed."""
+        now = self.settings
+        kept = {"dim": now.dims, "keepdim": now.keepdim, "correction": now.correction}
+        return self._check(**kept | changes)

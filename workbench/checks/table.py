@@ -1,0 +1,67 @@
+"""A report as text. The checker's own words are ASCII, so that any terminal can print them."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workbench.checks.report import Report, Row
+
+WIDTH = 100
+HEADINGS = ("function", "device", "dtype", "verdict", "error", "resolution", "decided by")
+
+
+def as_text(report: Report) -> str:
+    ran = [row for row in report.rows if row.verdict != "unavailable"]
+    counts = Counter(row.verdict for row in report.rows)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    parts = [
+        [f"Gradient check: {report.verdict} ({tally})"],
+        aligned([HEADINGS, *map(_cells, ran)]) if ran else ["Nothing could be run."],
+        list(dict.fromkeys(map(_hardware, ran))),
+        list(_remarks(report.rows)),
+        [_wrapped(f"Diagnosis ({found.kind}): {found.message}")]
+        if (found := report.diagnosis)
+        else [],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    """One line for each row of cells, in columns."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    reference = f"{row.decided_by.device} {row.decided_by.dtype}" if row.decided_by else "-"
+    sizes = [f"{size:.1e}" if math.isfinite(size) else "-" for size in (row.error, row.resolution)]
+    return row.function, row.device, row.dtype, row.verdict, *sizes, reference
+
+
+def _hardware(row: Row) -> str:
+    return f"{row.device}: {row.hardware}" + " (software, not a GPU)" * row.is_software
+
+
+def _remarks(rows: Sequence[Row]) -> Iterator[str]:
+    """Each reason or note once, after the rows that it is about."""
+    about: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.reason:
+            about.setdefault(f"{row.verdict}: {row.reason}. {row.advice}.", []).append(row)
+        for note in row.notes:
+            about.setdefault(f"note: {note}.", []).append(row)
+    for remark, group in about.items():
+        functions, devices, dtypes = (
+            "/".join(dict.fromkeys(getattr(row, key) for row in group))
+            for key in ("function", "device", "dtype")
+        )
+        yield _wrapped(f"{functions} on {devices} in {dtypes}, {remark}")
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, WIDTH, subsequent_indent="    ", break_on_hyphens=False)
