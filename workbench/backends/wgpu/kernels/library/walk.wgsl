@@ -1,0 +1,21 @@
+// From a flat index to a position in each of up to three strided operands.
+
+struct Walk {
+    origin: vec3<u32>,
+    rank: u32,
+    axes: array<vec4<u32>, 8>,  // Innermost first: the three strides, then the size.
+}
+
+fn locate(index: u32) -> vec3<u32> {
+    var at = params.walk.origin;
+    var rest = index;
+    var dim = 0u;
+    // The outermost axis needs no division, so contiguous operands need none at all.
+    for (; dim + 1u < params.walk.rank; dim++) {
+        let axis = params.walk.axes[dim];
+        let outer = rest / axis.w;
+        at += (rest - outer * axis.w) * axis.xyz;
+        rest = outer;
+    }
+    return at + rest * params.walk.axes[dim].xyz;
+}
