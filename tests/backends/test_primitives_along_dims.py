@@ -169,6 +169,8 @@ def test_argsort_keeps_ties_in_order_and_ranks_nan_highest(backend, dtype, desce
     for x in layouts(backend, values):
         assert_values(backend, backend.argsort(x, 1, descending), expected)
     assert_values(backend, backend.argsort(backend.from_host(values.T), 0, descending), expected.T)
+    vector = backend.from_host(values[-1])
+    assert_values(backend, backend.argsort(vector, 0, descending), expected[-1])
 
 
 @pytest.mark.parametrize("descending", [False, True])

@@ -114,6 +114,15 @@ def test_a_number_may_stand_on_either_side(backend, dtype, function):
         assert_values(backend, backend.binary(function, number, x), expected, ulps)
 
 
+def test_remainder_and_floor_divide_agree_with_each_other(backend, dtype):
+    # These quotients lie next to whole numbers, where rounding may pick either neighbour.
+    a, b = np.array([1, -1, 6, 0.7], dtype), np.array([0.1, 0.1, -0.3, 0.1], dtype)
+    x, y = backend.from_host(a), backend.from_host(b)
+    whole = wide(backend.to_host(backend.binary("floor_divide", x, y)))
+    rest = wide(backend.to_host(backend.binary("remainder", x, y)))
+    np.testing.assert_allclose(whole * wide(b) + rest, wide(a), rtol=4 * float(np.finfo(dtype).eps))
+
+
 def test_a_number_keeps_its_digits_and_range(backend, dtype):
     values = np.array([3, 50_000], dtype)
     x = backend.from_host(values)

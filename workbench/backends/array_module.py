@@ -162,6 +162,9 @@ class ArrayModuleBackend(Backend):
     @quietly
     def overlap_add(self, x: Array, dim: int, length: int, step: int, dilation: int) -> Array:
         *shape, size = x.shape
+        if size > shape[dim]:
+            # A window and a place within it play the same part, so loop over whichever are fewer.
+            return self.overlap_add(x.swapaxes(dim, -1), dim, length, dilation, step)
         reach, shape[dim] = (shape[dim] - 1) * step + 1, length
         total = self.xp.zeros(shape, dtype=SINGLE if x.dtype == HALF else x.dtype)
         before = (builtins.slice(None),) * dim
