@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.backends.array_module import DOUBLE, HALF, SINGLE
 from workbench.backends.cuda.tiling import CHUNK, MAX_THREADS, Tiling
@@ -35,6 +36,11 @@ def options(dtype: HostDType) -> tuple[str, ...]:
     )
 
 
+def as_struct(tiling: Tiling) -> NDArray[np.void]:
+    """CuPy passes a NumPy array of one element by value, which is how a struct gets across."""
+    return np.array([tuple(tiling)], _TILING_STRUCT)
+
+
 class Program:
     """The kernels for one dtype. NVRTC compiles them when the first one is launched."""
 
@@ -46,6 +52,5 @@ class Program:
         """CuPy checks nothing here: arrays must be C-ordered, and numbers of the exact C type."""
         if name not in self._kernels:
             self._kernels[name] = self._module.get_function(name)
-        # CuPy passes a NumPy array of one element by value, which is how a struct gets across.
-        struct = np.array([tuple(tiling)], _TILING_STRUCT)
-        self._kernels[name]((tiling.blocks,), (tiling.threads,), (array, struct, *others))
+        arguments = (array, as_struct(tiling), *others)
+        self._kernels[name]((tiling.blocks,), (tiling.threads,), arguments)
