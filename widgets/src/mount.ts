@@ -1,0 +1,41 @@
+/** Where every host starts. */
+
+import { html } from "./dom";
+import { graphView } from "./graph/view";
+import { ReportView } from "./report/view";
+import type { Scene } from "./scene";
+import type { Transport } from "./transport";
+import "./style/index.css";
+
+/** Draws into `parent` until `signal`. Returns the function that takes each scene to be shown. */
+export function mount(
+  parent: HTMLElement,
+  transport: Transport,
+  signal: AbortSignal,
+): (scene: Scene) => void {
+  // Without the second attribute, JupyterLab would take the arrow keys to move between cells.
+  const root = html("div", { class: "wb-view", "data-lm-suppress-shortcuts": true });
+  parent.append(root);
+  let report: ReportView | undefined;
+  let current = new AbortController();
+  signal.addEventListener("abort", () => {
+    current.abort();
+    root.remove();
+  });
+
+  return (scene) => {
+    if (report && scene.kind === "report") {
+      report.update(scene); // In place, so that the focus and the chosen cell stay.
+      return;
+    }
+    current.abort();
+    current = new AbortController();
+    if (scene.kind === "report") {
+      report = new ReportView(scene, transport, current.signal);
+      root.replaceChildren(report.element);
+    } else {
+      report = undefined;
+      root.replaceChildren(graphView(scene, transport, current.signal));
+    }
+  };
+}

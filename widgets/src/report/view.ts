@@ -1,0 +1,95 @@
+/** A gradient check: its verdicts, the cell that is chosen, and the controls that run it again. */
+
+import { html, setChildren } from "../dom";
+import type { ReportScene, Row } from "../scene";
+import type { Transport } from "../transport";
+import { Controls } from "./controls";
+import { detail } from "./detail";
+import { describe, deviceList, verdictGrid } from "./grid";
+import { verdictLabel } from "./verdict";
+
+function diagnosisNotice({
+  kind,
+  message,
+  node,
+}: NonNullable<ReportScene["diagnosis"]>): HTMLElement {
+  return html(
+    "p",
+    { class: "wb-error" },
+    html("strong", {}, node ? `${kind}, in ${node}: ` : `${kind}: `),
+    message,
+  );
+}
+
+export class ReportView {
+  readonly element: HTMLElement;
+  private readonly bar = html("header", { class: "wb-bar" });
+  private readonly verdicts = html("div", { class: "wb-verdicts" });
+  private readonly detail = html("div", { class: "wb-detail" });
+  private readonly controls: Controls | undefined;
+  private chosen: string | undefined;
+  private shown = new AbortController();
+
+  constructor(
+    scene: ReportScene,
+    private readonly transport: Transport,
+    signal: AbortSignal,
+  ) {
+    const results = html("div", { class: "wb-results" }, this.verdicts, this.detail);
+    if (scene.settings) {
+      this.controls = new Controls(
+        scene.settings.shape,
+        (settings) => transport.request("rerun", settings),
+        (isBusy) => results.setAttribute("aria-busy", String(isBusy)),
+      );
+    }
+    this.element = html(
+      "div",
+      { class: "wb-report" },
+      this.bar,
+      this.controls?.element ?? null,
+      results,
+    );
+    signal.addEventListener("abort", () => this.shown.abort());
+    this.update(scene);
+  }
+
+  update(scene: ReportScene): void {
+    const { rows, settings, diagnosis } = scene;
+    if (settings) this.controls?.show(settings);
+    const tally = html("span", { class: "wb-faint" }, scene.tally);
+    setChildren(this.bar, html("strong", {}, "Gradient check"), verdictLabel(scene.verdict), tally);
+    setChildren(
+      this.verdicts,
+      diagnosis && diagnosisNotice(diagnosis),
+      html(
+        "div",
+        { class: "wb-scroll" },
+        verdictGrid(scene, (row) => this.choose(row)),
+      ),
+      deviceList(scene),
+    );
+    this.choose(
+      rows.find((row) => describe(row) === this.chosen) ??
+        rows.find(({ verdict }) => verdict === "fail") ??
+        (rows.length === 1 ? rows[0] : undefined),
+    );
+  }
+
+  private choose(row: Row | undefined): void {
+    this.shown.abort();
+    this.shown = new AbortController();
+    this.chosen = row && describe(row);
+    for (const cell of this.verdicts.querySelectorAll<HTMLElement>("[data-row]")) {
+      cell.setAttribute("aria-pressed", String(cell.dataset.row === this.chosen));
+    }
+    const hint =
+      "Each number is the relative error. Click a cell to see the two gradients behind it.";
+    setChildren(
+      this.detail,
+      ...(row
+        ? detail(row, this.transport, this.shown.signal)
+        : [html("p", { class: "wb-faint" }, hint)]),
+    );
+  }
+}

@@ -1,0 +1,61 @@
+/** A window's numbers, as a table of coloured cells. */
+
+import { html } from "../dom";
+import { brief } from "../numbers";
+import type { Block } from "./block";
+import type { ColourScale } from "./colour";
+import type { Pointer } from "./overview";
+import type { Plane, Position } from "./plane";
+import { CELL_HEIGHT, CELL_WIDTH, type Window } from "./window";
+
+export interface Cells {
+  plane: Plane;
+  window: Window;
+  block: Block;
+  dtype: string;
+  colours: ColourScale;
+  cursor: Position;
+  pointer: Pointer;
+}
+
+function cell(position: Position, { block, dtype, colours, cursor, pointer }: Cells): HTMLElement {
+  const reading = block.at(position) ?? null;
+  const value = Number(reading);
+  const element = html(
+    "td",
+    {
+      class:
+        reading === null ? "wb-unmeasured" : Number.isFinite(value) ? undefined : "wb-non-finite",
+      style: `background-color: ${colours.of(value, position.column).formatRgb()}`,
+      "aria-current": position.row === cursor.row && position.column === cursor.column,
+    },
+    reading === null ? "·" : brief(reading, dtype),
+  );
+  element.addEventListener("pointerenter", () => pointer.hover(position));
+  element.addEventListener("click", () => pointer.pick(position));
+  return element;
+}
+
+export function cellTable(cells: Cells): HTMLElement {
+  const { plane, window } = cells;
+  const lines = window.cells;
+  const wraps = plane.isVector && window.across < plane.columns;
+  const headings = (lines[0] ?? []).map(({ column }, at) =>
+    html("th", { scope: "col" }, wraps ? `+${at}` : String(column)),
+  );
+  const corner = html("th", { style: `width: ${window.headingWidth}px` });
+  const rows = lines.map((line) => {
+    const start = wraps ? line[0]?.column : plane.isVector ? "" : line[0]?.row;
+    const heading = html("th", { scope: "row" }, String(start));
+    return html("tr", {}, heading, ...line.map((position) => cell(position, cells)));
+  });
+  const width = window.headingWidth + window.across * CELL_WIDTH;
+  const table = html(
+    "table",
+    { class: "wb-cells", style: `width: ${width}px; --wb-cell-height: ${CELL_HEIGHT}px` },
+    html("thead", {}, html("tr", {}, corner, ...headings)),
+    html("tbody", {}, ...rows),
+  );
+  table.addEventListener("pointerleave", () => cells.pointer.hover(null));
+  return table;
+}

@@ -1,0 +1,257 @@
+/** One or more tensors of one shape, side by side, with a cursor that moves through them all. */
+
+import { errorNotice, html, setChildren, watchWidth } from "../dom";
+import { clamp, count, exact, sizeOf } from "../numbers";
+import type { Transport } from "../transport";
+import { ColourScale, Magnitudes, type Scaling } from "./colour";
+import type { Pointer } from "./overview";
+import { Panel, type PanelSpec } from "./panel";
+import { Plane, type Position } from "./plane";
+import { fact, statisticsLine } from "./statistics";
+import { CELL_HEIGHT, CELL_WIDTH, Window } from "./window";
+
+const GAP = 12;
+const NARROWEST_PANEL = 220;
+const NARROWEST_OVERVIEW = 120;
+const BESIDE_FROM = 400; // The width from which an overview stands beside its numbers.
+const SCALINGS: Record<Scaling, string> = { linear: "linear", log: "log", column: "per column" };
+const MOVES: Record<string, [down: number, right: number]> = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  PageUp: [-7, 0],
+  PageDown: [7, 0],
+};
+
+export function heatmap(
+  specs: [PanelSpec, ...PanelSpec[]],
+  transport: Transport,
+  signal: AbortSignal,
+  start?: number[],
+): HTMLElement {
+  const { shape } = specs[0].tensor;
+  if (sizeOf(shape) === 0) return html("p", { class: "wb-faint" }, "It has no elements.");
+  return new Heatmap(specs, new Plane(shape), start ?? shape.map(() => 0), transport, signal)
+    .element;
+}
+
+class Heatmap {
+  readonly element = html("div", { class: "wb-heatmap" });
+  private readonly panels: Panel[];
+  private readonly shown: Panel[];
+  private readonly readout = html("div", { class: "wb-readout wb-facts", "aria-live": "polite" });
+  private readonly indexInputs: HTMLInputElement[];
+  private readonly scalingInput = html("select", { "aria-label": "Colour scale" });
+  private readonly legends = new Map<Panel, HTMLElement>();
+  private readonly body = html("div", { class: "wb-panels" });
+  private readonly sampling = html("p", { class: "wb-faint wb-small" });
+  private window: Window;
+  /** The index that the panels' data was fetched for. The cursor may be ahead of it. */
+  private loaded: number[] | undefined;
+  private needsArranging = true;
+  private needsCentring = true;
+  private refreshes = 0;
+  private isRefreshing = false;
+
+  constructor(
+    specs: PanelSpec[],
+    private readonly plane: Plane,
+    private cursor: number[],
+    transport: Transport,
+    signal: AbortSignal,
+  ) {
+    this.panels = specs.map((spec) => new Panel(spec, plane, transport));
+    this.shown = this.panels.filter(({ spec }) => !spec.readoutOnly);
+    this.window = new Window(plane, 0);
+    this.indexInputs = plane.shape.map((length, dim) => this.indexInput(length, dim));
+    this.element.append(html("p", { class: "wb-waiting" }, "Waiting for the kernel…"));
+    const rearrange = (): void => {
+      this.needsArranging = true;
+      void this.refresh();
+    };
+    this.scalingInput.addEventListener("change", rearrange);
+    this.body.addEventListener("keydown", (event) => this.onKey(event));
+    watchWidth(this.element, signal, rearrange);
+  }
+
+  private indexInput(length: number, dim: number): HTMLInputElement {
+    const input = html("input", {
+      type: "number",
+      min: 0,
+      max: length - 1,
+      "aria-label": `Index along dim ${dim}`,
+      style: `width: ${String(length).length + 4}ch`,
+      disabled: length === 1 || undefined,
+    });
+    input.addEventListener("change", () => {
+      const at = clamp(Math.round(input.valueAsNumber) || 0, 0, length - 1);
+      this.moveTo(this.cursor.with(dim, at), false);
+    });
+    return input;
+  }
+
+  private onKey(event: KeyboardEvent): void {
+    const move = MOVES[event.key];
+    if (!move || !(event.target as Element).matches(".wb-numbers")) return;
+    event.preventDefault();
+    this.pointer(false).pick(this.window.step(this.plane.positionOf(this.cursor), ...move));
+  }
+
+  private pointer(centre: boolean): Pointer {
+    return {
+      hover: (position) => this.readOut(position),
+      pick: (position) => this.moveTo(this.plane.indexAt(position, this.cursor), centre),
+    };
+  }
+
+  private moveTo(index: number[], centre: boolean): void {
+    this.cursor = index;
+    this.needsCentring = centre;
+    void this.refresh();
+  }
+
+  /** One fetch is under way at a time, so a drag does not pile up requests at a slow kernel. */
+  private async refresh(): Promise<void> {
+    this.refreshes++;
+    if (this.isRefreshing) return;
+    this.isRefreshing = true;
+    try {
+      for (let done = 0; done !== this.refreshes;) {
+        done = this.refreshes;
+        await this.show(this.cursor);
+      }
+    } catch (error) {
+      this.loaded = undefined;
+      this.element.replaceChildren(errorNotice(error));
+    } finally {
+      this.isRefreshing = false;
+    }
+  }
+
+  private async show(index: number[]): Promise<void> {
+    const { plane, panels, loaded } = this;
+    if (!loaded || plane.leadingDims.some((dim) => loaded[dim] !== index[dim])) {
+      await Promise.all(panels.map((panel) => panel.loadPlane(index)));
+      if (!loaded) this.build();
+      this.needsArranging = true;
+    }
+    if (this.needsArranging) this.arrange();
+    const { window } = this;
+    const cursor = plane.positionOf(index);
+    window.reveal(cursor, this.needsCentring);
+    await Promise.all(panels.map((panel) => panel.loadWindow(window.region, index)));
+    this.loaded = index;
+    for (const panel of this.shown)
+      panel.draw({ plane, window, cursor, pointer: this.pointer(false) });
+    this.indexInputs.forEach((input, dim) => (input.value = String(index[dim])));
+    this.readOut(null);
+  }
+
+  private build(): void {
+    const { plane, shown } = this;
+    if (sizeOf(plane.shape) === 1) {
+      setChildren(this.element, this.readout);
+      return;
+    }
+    const hasAllColumns = plane.rows > 2 && plane.overview.columns[2] === 1;
+    const offered: Scaling[] = hasAllColumns ? ["linear", "log", "column"] : ["linear", "log"];
+    setChildren(
+      this.scalingInput,
+      ...offered.map((value) => html("option", { value }, SCALINGS[value])),
+    );
+    this.scalingInput.value = this.magnitudes(shown.slice(0, 1)).bestScaling(offered);
+
+    const isAlone = shown.length === 1;
+    const figures = shown.map((panel) => {
+      const legend = html("span");
+      this.legends.set(panel, legend);
+      return html(
+        "figure",
+        { "data-panel": panel.spec.name },
+        !isAlone && html("figcaption", {}, html("strong", {}, panel.spec.name), legend),
+        !!panel.summary && statisticsLine(panel.summary, (index) => this.moveTo(index, true)),
+        panel.element,
+      );
+    });
+    setChildren(this.body, ...figures);
+    const colouring = html(
+      "span",
+      { class: "wb-colouring" },
+      ...(isAlone ? this.legends.values() : []),
+      this.scalingInput,
+    );
+    const goTo = html(
+      "span",
+      { class: "wb-go-to" },
+      html("span", { class: "wb-faint" }, "go to"),
+      ...this.indexInputs,
+    );
+    const footer = html(
+      "div",
+      { class: "wb-heatmap-footer" },
+      isAlone && this.readout,
+      goTo,
+      colouring,
+    );
+    setChildren(
+      this.element,
+      this.body,
+      !isAlone && this.readout,
+      footer,
+      plane.isSampled && this.sampling,
+    );
+    const [rows, columns] = [plane.overview.rows[2], plane.overview.columns[2]];
+    this.sampling.textContent = `The picture samples 1 element in ${count(rows * columns)}. The statistics cover all of them.`;
+  }
+
+  private magnitudes(panels: Panel[]): Magnitudes {
+    const blocks = panels.flatMap(({ whole }) => whole ?? []);
+    return new Magnitudes(blocks, Math.max(...panels.map(({ peak }) => peak)));
+  }
+
+  /** Share out the width, and colour the overviews. */
+  private arrange(): void {
+    const { plane, shown } = this;
+    this.needsArranging = false;
+    const room = this.element.clientWidth;
+    const abreast = room >= shown.length * (NARROWEST_PANEL + GAP) ? shown.length : 1;
+    const width = Math.floor((room - GAP * (abreast - 1)) / abreast);
+    this.body.style.gridTemplateColumns = `repeat(${abreast}, minmax(0, 1fr))`;
+
+    let overview = null;
+    this.window = new Window(plane, width);
+    const isBeside = !this.window.showsAll && !plane.isVector && width >= BESIDE_FROM;
+    if (isBeside) {
+      this.window = new Window(plane, width - GAP - Math.max(NARROWEST_OVERVIEW, width / 4));
+      const { headingWidth, across, lines } = this.window;
+      const rest = width - GAP - headingWidth - across * CELL_WIDTH;
+      overview = { width: Math.min(rest, 320), height: (lines + 1) * CELL_HEIGHT };
+    } else if (!this.window.showsAll) {
+      overview = { width, height: plane.isVector ? 24 : 90 };
+    }
+    this.body.classList.toggle("wb-beside", isBeside);
+    this.element.classList.toggle("wb-whole", !overview && plane.leadingDims.length === 0);
+
+    for (const panel of shown) {
+      const alike = shown.filter(({ spec }) => spec.scale === panel.spec.scale);
+      panel.colours = new ColourScale(this.scalingInput.value as Scaling, this.magnitudes(alike));
+      this.legends.get(panel)?.replaceChildren(panel.colours.legend());
+      panel.arrange(overview, this.pointer(true));
+    }
+  }
+
+  /** The exact values under the pointer, or else at the cursor. */
+  private readOut(hovered: Position | null): void {
+    if (!this.loaded) return;
+    const position = hovered ?? this.plane.positionOf(this.loaded);
+    const index = this.plane.indexAt(position, this.loaded);
+    const where = index.length > 0 ? `[${index.join(", ")}]` : "";
+    const values = this.panels.map((panel) => {
+      const reading = panel.at(position);
+      const text = reading === null ? "not measured" : exact(reading, panel.spec.tensor.dtype);
+      return fact(`${panel.spec.name}${where} =`, text);
+    });
+    setChildren(this.readout, ...values);
+  }
+}

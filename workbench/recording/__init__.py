@@ -1,0 +1,9 @@
+"""A graph and its backward pass as plain data, which outlives the graph."""
+
+from workbench.recording.capture import record
+from workbench.recording.layout import LayoutError
+from workbench.recording.nodes import Node
+from workbench.recording.recording import Recording
+from workbench.recording.values import Value
+
+__all__ = ["LayoutError", "Node", "Recording", "Value", "record"]

@@ -1,0 +1,72 @@
+"""A recorded tensor. It stays on its device until somebody looks at a part of it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from workbench.backends.protocol import Array, Backend, Shape, Spans, Storage
+from workbench.backends.registry import get_backend
+
+RELEASED = (
+    "backward() released the saved values. To keep them, record before calling backward(), or "
+    "pass it retain_graph=True, or first raise the budget with wb.autograd.keep_last_pass(bytes)"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A saved tensor or a gradient. `np.asarray(value)` fetches it.
+
+    Arrays never change, so holding one is as good as a copy, whatever the user does next.
+    """
+
+    shape: Shape
+    dtype: str
+    device: str
+    _array: Array | None = field(repr=False)
+    _backend: Backend = field(repr=False)
+
+    @classmethod
+    def on_device(cls, array: Array, backend: Backend) -> Self:
+        return cls(array.shape, array.dtype.name, backend.name, array, backend)
+
+    @classmethod
+    def on_host(cls, values: ArrayLike) -> Self:
+        return cls.on_device(np.asarray(values), get_backend("cpu"))
+
+    @property
+    def released(self) -> bool:
+        """True if only the shape and dtype are left."""
+        return self._array is None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def storage(self) -> Storage | None:
+        """The allocation that this value keeps alive. For a view, that is all of its base."""
+        return None if self._array is None else self._backend.storage(self._array)
+
+    def numpy(self) -> NDArray[Any]:
+        """All of the values, as an array that is read-only or a copy."""
+        return self._backend.to_host(self._require_array())
+
+    def read(self, spans: Spans) -> NDArray[Any]:
+        """The elements at one range of positions per dim. Only they leave the device."""
+        if not spans:
+            return self.numpy()
+        return self._backend.to_host(self._backend.slice(self._require_array(), spans))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def _require_array(self) -> Array:
+        if self._array is None:
+            raise RuntimeError(f"this tensor of shape {self.shape} is gone: {RELEASED}")
+        return self._array

@@ -1,0 +1,54 @@
+"""`show`, and the display of a recording or report that ends a cell."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from workbench.checks.report import Report
+from workbench.recording import LayoutError, Recording, record
+from workbench.recording.capture import Outputs, count_nodes
+from workbench.recording.layout import require_drawable
+from workbench.tensor import Tensor
+from workbench.views.assets import AssetsMissingError
+from workbench.views.graph_presenter import GraphPresenter
+from workbench.views.presenter import Presenter
+from workbench.views.report_presenter import ReportPresenter
+
+if TYPE_CHECKING:
+    from workbench.views.widget import View
+
+
+def show(subject: Outputs | Recording | Report, /) -> View:
+    """A widget for exploring the graph behind a tensor, a recording, or a gradient check."""
+    from workbench.views.widget import View  # Here, so that presenters can be used without Jupyter.
+
+    return View(presenter_for(subject))
+
+
+def presenter_for(subject: Outputs | Recording | Report) -> Presenter:
+    if isinstance(subject, Report):
+        return ReportPresenter(subject)
+    if isinstance(subject, Recording):
+        return GraphPresenter(subject)
+    if isinstance(subject, Tensor | tuple | list):
+        require_drawable(count_nodes(subject))  # Before a backward pass that could take long.
+        return GraphPresenter(record(subject))
+    raise TypeError(
+        f"show: expected a workbench tensor, a recording or a report, got "
+        f"{type(subject).__name__}. For a function, write wb.show(wb.record(f, *inputs))"
+    )
+
+
+def mimebundle(
+    subject: Recording | Report,
+    include: Collection[str] | None = None,
+    exclude: Collection[str] | None = None,
+) -> Any:
+    """What IPython displays. Where there can be no view, that is the text and the reason."""
+    if include and set(include) == {"text/plain"}:  # As in a terminal.
+        return {"text/plain": repr(subject)}
+    try:
+        return show(subject)._repr_mimebundle_(include=include, exclude=exclude)
+    except (AssetsMissingError, LayoutError) as error:
+        return {"text/plain": f"{subject!r}\n\nNot drawn: {error}."}

@@ -1,0 +1,34 @@
+"""What the views need to know about the IPython kernel, if they run in one."""
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+
+class Execution(NamedTuple):
+    cell: str  # The same each time that one cell runs.
+    run: str  # Different each time.
+
+
+def _shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython and ipython.get_ipython()
+
+
+def current_execution() -> Execution | None:
+    """The run of a cell, or of a widget's callback, that is under way."""
+    get_parent = getattr(_shell(), "get_parent", None)
+    if not (request := get_parent and get_parent()):
+        return None
+    content = request["content"]
+    # Not every front end names its cells. Then the code has to stand for the cell.
+    cell = request["metadata"].get("cellId") or content.get("code") or content.get("comm_id")
+    return Execution(cell, request["header"]["msg_id"]) if cell else None
+
+
+def place_of(file: str, line: int) -> str:
+    """Such as "cell 3, line 2". The file of a cell's code has a name that says nothing."""
+    shell = _shell()
+    if named := shell and shell.compile.format_code_name(file):
+        return f"cell {named[1].removeprefix('In[').removesuffix(']')}, line {line}"
+    return f"{os.path.basename(file)}, line {line}"

@@ -1,0 +1,60 @@
+"""A report's rows arranged as a table, for the live view and for its saved picture alike."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from workbench.checks.report import Row
+
+
+class Column(NamedTuple):
+    device: str
+    dtype: str  # "" in the one column of a device on which nothing could run.
+
+
+class Line(NamedTuple):
+    function: str
+    cells: list[int | None]  # For each column, a position among the report's rows.
+
+
+class Grid(NamedTuple):
+    columns: list[Column]
+    lines: list[Line]
+    devices: dict[str, str]  # What each device is, or why it is missing and how to get it.
+
+
+def arrange(rows: Sequence[Row]) -> Grid:
+    by_device = {row.device: [each for each in rows if each.device == row.device] for row in rows}
+    running = {row.device for row in rows if row.verdict != "unavailable"}
+
+    def column_of(row: Row) -> Column:
+        return Column(row.device, row.dtype if row.device in running else "")
+
+    columns = list(dict.fromkeys(column_of(row) for own in by_device.values() for row in own))
+    positions: dict[str, dict[Column, int]] = {}
+    for position, row in enumerate(rows):
+        positions.setdefault(function_of(row), {}).setdefault(column_of(row), position)
+    lines = [
+        Line(function, [found.get(c) for c in columns]) for function, found in positions.items()
+    ]
+    return Grid(columns, lines, {device: _describe(own) for device, own in by_device.items()})
+
+
+def function_of(row: Row) -> str:
+    return row.function if row.order == 1 else f"{row.function}, order {row.order}"
+
+
+def tally(rows: Sequence[Row]) -> str:
+    counts = Counter(row.verdict for row in rows)
+    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+
+
+def _describe(rows: list[Row]) -> str:
+    ran = next((row for row in rows if row.verdict != "unavailable"), None)
+    if ran is None:
+        return sentences(f"Unavailable: {rows[0].reason}", rows[0].advice)
+    return ran.hardware + " (software, not a GPU)" * ran.is_software

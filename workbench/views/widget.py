@@ -1,0 +1,72 @@
+"""The inline host: an anywidget, whose other half is widgets/src/hosts/widget.ts."""
+
+from typing import Any
+
+import anywidget
+import traitlets
+
+from workbench.views.assets import read_asset
+from workbench.views.kernel import current_execution
+from workbench.views.presenter import Json, Presenter
+
+# The extension renders this type: as the widget while the kernel has it, else as the picture.
+MARKER_TYPE = "application/vnd.workbench+json"
+MOST_OPEN = 32
+
+_open_views: list["View"] = []  # Oldest first.
+
+
+class View(anywidget.AnyWidget):
+    """A graph or a report. It holds its tensors until it is closed.
+
+    ipywidgets keeps every widget alive, and so does IPython's `Out`. So a view closes when the cell
+    that made it makes another in a later run, or when MOST_OPEN newer ones are open.
+    """
+
+    _esm = traitlets.Unicode().tag(sync=True)
+    _css = traitlets.Unicode().tag(sync=True)
+    scene = traitlets.Dict().tag(sync=True)
+    _presenter: Presenter | None = None
+
+    def __init__(self, presenter: Presenter) -> None:
+        script, style = read_asset("widget.js"), read_asset("widget.css")
+        super().__init__(_esm=script, _css=style, scene=presenter.scene)
+        self._presenter = presenter
+        self._execution = current_execution()
+        self.on_msg(View._answer)
+        for older in list(_open_views):
+            if len(_open_views) >= MOST_OPEN or self._replaces(older):
+                older.close()
+        _open_views.append(self)
+
+    def close(self) -> None:
+        super().close()
+        if self._presenter is not None:
+            self._presenter, self.scene = None, {}
+            self.layout.close()  # It is a widget too, and would stay registered.
+            _open_views.remove(self)
+
+    def __repr__(self) -> str:
+        return self._presenter.text() if self._presenter else "<closed view: call wb.show again>"
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        bundle = super()._repr_mimebundle_(**kwargs)
+        if bundle is None or self._presenter is None:
+            return None
+        data, metadata = bundle
+        return data | {"image/svg+xml": self._presenter.picture(), MARKER_TYPE: {}}, metadata
+
+    def _replaces(self, older: "View") -> bool:
+        now, then = self._execution, older._execution
+        return now is not None and then is not None and now.cell == then.cell and now != then
+
+    def _answer(self, request: Json, buffers: object) -> None:
+        if self._presenter is None:
+            return
+        try:
+            reply = self._presenter.answer(request["kind"], request["body"])
+        except (Exception, KeyboardInterrupt) as error:  # Unanswered, the view would wait for ever.
+            self.send({"id": request["id"], "error": str(error) or type(error).__name__})
+        else:
+            self.scene = self._presenter.scene
+            self.send({"id": request["id"], "data": reply.data}, list(reply.buffers))
