@@ -1,5 +1,11 @@
-"""The gradient checker: finite differences that measure their own uncertainty."""
+"""The gradient checker: finite differences that measure their own uncertainty.
 
+To follow a check through the source, read `functions`, `rows`, `differences`, `extrapolation` and
+`verdicts`, in that order.
+"""
+
+from workbench.checks.functions import GradcheckError, gradcheck, gradcheck_or_raise
 from workbench.checks.report import Report, Row
+from workbench.checks.statistics import check_statistics
 
-__all__ = ["Report", "Row"]
+__all__ = ["GradcheckError", "Report", "Row", "check_statistics", "gradcheck", "gradcheck_or_raise"]

@@ -43,7 +43,7 @@ class Comparison:
     numeric: Floats  # From finite differences. NaN where not `measured`.
     error_bar: Floats  # How far `numeric` may be from the true derivative. NaN likewise.
     measured: Mask  # A large input is sampled, and judged along whole directions as well.
-    kinks: Mask  # Measured, but set aside: the slopes to the left and to the right differ.
+    kinks: Mask  # Set aside, because the slopes to the left and to the right differ.
     steps: Floats  # The typical step on each rung of the ladder, largest first.
     step_errors: Floats  # The relative error of a plain central difference there. May be 0 or NaN.
 
@@ -97,6 +97,7 @@ class Row:
     notes: tuple[str, ...] = ()  # Worth knowing whatever the verdict, such as kinks set aside.
     references: tuple[Reference, ...] = ()  # The device's own first, then float64 if it ran.
     decided_by: Reference | None = None  # One of `references`.
+    upstream: tuple[Floats, ...] = ()  # The random weights, one array for each float output.
     order: int = 1  # 2 for the row that checks the derivative of the backward pass.
     forward_mismatch: bool = False  # It failed on the function's value, whatever the gradient.
 

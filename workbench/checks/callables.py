@@ -1,0 +1,232 @@
+"""The user's function as a subject: one on workbench tensors, or a pair on NumPy arrays."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.autograd import enable_grad, grad
+from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Backend, HostDType, Shape
+from workbench.backends.registry import get_backend
+from workbench.checks.arguments import Argument
+from workbench.checks.report import Floats
+from workbench.checks.scales import element_scales
+from workbench.checks.subject import Input, Points, Subject, coarsest
+from workbench.tensor import Tensor
+
+
+class CallableSubject(Subject):
+    """A function of several arguments, with one output or several. A subclass knows the library."""
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Sequence[Argument], device: str
+    ) -> None:
+        self.function, self.arguments, self.device = function, arguments, device
+        self._checked = [i for i, argument in enumerate(arguments) if argument.is_checked]
+        self.inputs = [_as_input(arguments[i]) for i in self._checked]
+        self._output_shapes: list[Shape] = []
+
+    @abstractmethod
+    def run(self, arguments: list[Any]) -> list[Any]:
+        """The float outputs, as the library's own arrays."""
+
+    @abstractmethod
+    def to_library(self, argument: Argument, values: NDArray[Any]) -> Any: ...
+
+    @abstractmethod
+    def to_host(self, outputs: Sequence[Any]) -> Floats:
+        """The outputs end to end."""
+
+    def arguments_with(self, changed: dict[int, NDArray[Any]]) -> list[Any]:
+        """New arrays for each call, so that a function that writes to them spoils nothing."""
+        at = {self._checked[position]: values for position, values in changed.items()}
+        return [
+            self.to_library(argument, at.get(i, argument.value).reshape(argument.value.shape))
+            if argument.is_array
+            else argument.value
+            for i, argument in enumerate(self.arguments)
+        ]
+
+    def call(self) -> tuple[Floats, HostDType]:
+        outputs = self.run(self.arguments_with({}))
+        self._output_shapes = [y.shape for y in outputs]
+        values = self.to_host(outputs)
+        if not values.size:
+            raise ValueError("gradcheck: the function's output is empty; give it larger inputs")
+        return values[None], coarsest([np.dtype(y.dtype) for y in outputs])
+
+    def outputs_at(self, points: Points) -> Floats:
+        found = np.full((len(next(iter(points.values()))), *self.output.shape), np.nan)
+        worked, outputs = [], []
+        for index in range(len(found)):
+            arguments = self.arguments_with({i: stack[index] for i, stack in points.items()})
+            try:
+                results = self.run(arguments)
+            except Exception:  # The point is the checker's, and may be outside the domain.
+                continue
+            if [y.shape for y in results] == self._output_shapes:
+                worked.append(index)
+                outputs += map(self.without_graph, results)
+        if worked:
+            found[worked] = self.to_host(outputs).reshape(len(worked), 1, -1)
+        return found
+
+    def without_graph(self, output: Any) -> Any:
+        return output
+
+    def shaped_as_outputs(self, values: Floats) -> tuple[Floats, ...]:
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._output_shapes])
+        parts = np.split(values.ravel(), ends[:-1])
+        return tuple(map(np.reshape, parts, self._output_shapes))
+
+
+def _as_input(argument: Argument) -> Input:
+    values = argument.value.astype(np.float64)
+    flat, scales = values.reshape(1, -1), element_scales(values).reshape(1, -1)
+    return Input(argument.name, values.shape, argument.value.dtype, flat, scales)
+
+
+def float_tensors(result: object) -> list[Tensor]:
+    returned = result if isinstance(result, tuple | list) else [result]
+    outputs = [y for y in returned if is_tensor(y) and y.is_floating_point()]
+    if not outputs:
+        got = f"a {result.dtype.name} tensor" if is_tensor(result) else type(result).__name__
+        raise TypeError(
+            f"gradcheck: the function must return a float tensor or a tuple with one, got {got}. "
+            "Leave out .item() and .numpy(), or for a NumPy function pass backward="
+        )
+    return outputs
+
+
+def vector_jacobian_product(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], upstreams: Sequence[Tensor], recorded: bool
+) -> Sequence[Tensor]:
+    """The gradient for each input, which is zeros where the graph does not lead to it."""
+    linked = [i for i, y in enumerate(outputs) if y.requires_grad]
+    if not linked:
+        return [x._filled(0) for x in inputs]
+    return grad(
+        [outputs[i] for i in linked],
+        inputs,
+        [upstreams[i] for i in linked],
+        retain_graph=True,  # A pass that releases would end the stay of the notebook's last one.
+        create_graph=recorded,
+        materialize_grads=True,
+    )
+
+
+def read_back(tensors: Sequence[Tensor]) -> Floats:
+    """The tensors end to end. They are joined on the device, since each read from it is slow."""
+    backend, dtype = tensors[0]._backend, tensors[0].dtype
+    if backend.name == "cpu" or any(y._backend is not backend or y.dtype != dtype for y in tensors):
+        return np.concatenate([y.numpy().ravel() for y in tensors], dtype=np.float64)
+    flat = [backend.reshape(y._current()._array, (y.numel(),)) for y in tensors]
+    joined = flat[0] if len(flat) == 1 else backend.concat(flat, 0)
+    return backend.to_host(joined).astype(np.float64)
+
+
+def upload(values: NDArray[Any], dtype: HostDType, backend: Backend) -> Tensor:
+    return Tensor._wrap(backend.from_host(np.asarray(values, dtype)), backend)
+
+
+class TensorSubject(CallableSubject):
+    def __init__(
+        self, function: Callable[..., Any], arguments: Sequence[Argument], device: str
+    ) -> None:
+        super().__init__(function, arguments, device)
+        self._uploaded: dict[Argument, Tensor] = {}
+        if device != "cpu":  # A call costs a hundred times as much there.
+            self.element_budget, self.sample_size = 32, 8
+
+    def to_library(self, argument: Argument, values: NDArray[Any]) -> Tensor:
+        backend = get_backend(argument.device)
+        if not np.may_share_memory(values, argument.value):
+            x = upload(values, argument.value.dtype, backend)
+        else:
+            if argument not in self._uploaded:
+                self._uploaded[argument] = upload(values, values.dtype, backend)
+            x = self._uploaded[argument]._new_handle()
+        # Even for a finite difference, since the function may take gradients of its own.
+        return x.requires_grad_(argument.is_checked)
+
+    def run(self, arguments: list[Any]) -> list[Tensor]:
+        with enable_grad():
+            return float_tensors(self.function(*arguments))
+
+    def without_graph(self, output: Tensor) -> Tensor:
+        return output._new_handle(linked=False)
+
+    def to_host(self, outputs: Sequence[Tensor]) -> Floats:
+        return read_back(outputs)
+
+    def gradients_at(self, values: Sequence[Floats], upstream: Floats) -> list[Floats]:
+        arguments = self.arguments_with(dict(enumerate(values)))
+        leaves = [arguments[i] for i in self._checked]
+        outputs = self.run(arguments)
+        upstreams = [
+            upload(weights, y.dtype.dtype, y._backend)
+            for weights, y in zip(self.shaped_as_outputs(upstream), outputs, strict=True)
+        ]
+        flat = read_back(vector_jacobian_product(outputs, leaves, upstreams, recorded=False))
+        return np.split(flat[None], np.cumsum([x.numel() for x in leaves])[:-1], axis=1)
+
+
+class NumPySubject(CallableSubject):
+    """`function(*arrays)` with `backward(*arrays, upstream)`."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        backward: Callable[..., Any],
+        arguments: Sequence[Argument],
+    ) -> None:
+        super().__init__(function, arguments, "cpu")
+        self.backward = backward
+        self._returns_several = False
+        self._output_dtypes: list[HostDType] = []
+
+    def to_library(self, argument: Argument, values: NDArray[Any]) -> NDArray[Any]:
+        return values.astype(argument.value.dtype)
+
+    def run(self, arguments: list[Any]) -> list[NDArray[Any]]:
+        result = self.function(*arguments)
+        self._returns_several = isinstance(result, tuple | list)
+        returned = result if self._returns_several else [result]
+        outputs = [np.array(y) for y in returned]
+        if not outputs or any(y.dtype.kind != "f" for y in outputs):
+            raise TypeError(
+                "gradcheck: with backward=, the function must return a float array or a tuple of "
+                f"them, got {result!r:.60}. Keep caches and indices out of its result"
+            )
+        self._output_dtypes = [y.dtype for y in outputs]
+        return outputs
+
+    def to_host(self, outputs: Sequence[NDArray[Any]]) -> Floats:
+        return np.concatenate([y.ravel() for y in outputs], dtype=np.float64)
+
+    def gradients_at(self, values: Sequence[Floats], upstream: Floats) -> list[Floats]:
+        weights = tuple(map(np.array, self.shaped_as_outputs(upstream), self._output_dtypes))
+        arguments = self.arguments_with(dict(enumerate(values)))
+        result = self.backward(*arguments, weights if self._returns_several else weights[0])
+        given = list(result) if isinstance(result, tuple | list) else [result]
+        if len(given) == len(arguments):
+            given = [given[i] for i in self._checked]
+        if len(given) != len(self.inputs):
+            raise ValueError(
+                f"gradcheck: backward returned {len(given)} gradients for {len(self.inputs)} float "
+                "inputs; return a tuple with one for each"
+            )
+        return [_as_gradient(x, each) for x, each in zip(self.inputs, given, strict=True)]
+
+
+def _as_gradient(x: Input, given: Any) -> Floats:
+    gradient = np.zeros(x.shape) if given is None else np.array(given, np.float64)
+    if gradient.shape != x.shape:
+        raise ValueError(
+            f"gradcheck: backward returned shape {gradient.shape} for {x.name}, which has shape "
+            f"{x.shape}; return a gradient shaped like the input"
+        )
+    return gradient.reshape(1, -1)

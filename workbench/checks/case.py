@@ -1,0 +1,78 @@
+"""A function and its inputs, ready to be placed on any device in any dtype."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.backends.protocol import HostDType
+from workbench.checks.differences import Differences, Measurement
+from workbench.checks.noise import Gradient, OutputNoise, backward_pass, output_noise
+from workbench.checks.report import Floats
+from workbench.checks.subject import Subject
+
+DOUBLE: HostDType = np.dtype("float64")
+
+
+class Trial(NamedTuple):
+    """A subject's backward pass and its finite differences, for one upstream gradient."""
+
+    label: str  # Where the differences were taken.
+    subject: Subject
+    gradients: list[Gradient]
+    measurements: list[Measurement]
+
+
+def run_trial(subject: Subject, upstream: Floats, noise: OutputNoise, seed: int) -> Trial:
+    rng = np.random.default_rng([seed, 1])
+    gradients = backward_pass(subject, upstream, rng)
+    measurements = [
+        Differences(subject, position, upstream, noise, gradient, rng).measure()
+        for position, gradient in enumerate(gradients)
+    ]
+    return Trial(subject.device, subject, gradients, measurements)
+
+
+def noise_of(subject: Subject, seed: int) -> OutputNoise:
+    return output_noise(subject, np.random.default_rng([seed, 2]))
+
+
+class Case(ABC):
+    name: str
+    order = 1
+    notes: tuple[str, ...] = ()
+    advice_if_not_finite = "Choose inputs inside the function's domain"
+
+    @abstractmethod
+    def subject(self, device: str, dtype: HostDType | None, widen: bool = False) -> Subject:
+        """The function on inputs rounded to `dtype`, and then with `widen` held in float64.
+
+        With no dtype, each input keeps its own.
+        """
+
+    def expected_output(
+        self, device: str, dtype: HostDType | None, seed: int
+    ) -> tuple[str, Floats, Floats] | None:
+        """Who else can give the function's value, that value, and its noise."""
+        if device == "cpu":
+            return None
+        try:
+            subject = self.subject("cpu", dtype)
+            return "cpu", subject.output, noise_of(subject, seed).size
+        except Exception:  # It may close over tensors on its own device.
+            return None
+
+    def sharper_trial(
+        self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
+    ) -> Trial | None:
+        """Finite differences in float64 on `device`, or None if the function cannot run so."""
+        try:
+            subject = self.subject(device, dtype, widen=True)
+            if subject.precision != DOUBLE or subject.output.shape != upstream.shape:
+                return None
+            return run_trial(subject, upstream, noise_of(subject, seed), seed)
+        except Exception:  # Any error means the same: the function is not made for float64.
+            return None
+
+    def wants_sharper(self, subject: Subject) -> bool:
+        return subject.precision != DOUBLE

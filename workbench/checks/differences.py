@@ -1,0 +1,197 @@
+"""Taking finite differences of L = Σ upstream · f, with as few evaluations as will do."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.checks.extrapolation import RATIO, Estimate, Ladder, extrapolate
+from workbench.checks.noise import Gradient, OutputNoise
+from workbench.checks.probes import (
+    Directions,
+    Elements,
+    Indices,
+    Probes,
+    bands,
+    own_direction,
+    random_vectors,
+)
+from workbench.checks.report import Floats, Mask
+from workbench.checks.scales import epsilon, finite, norm, rms, spacing
+from workbench.checks.subject import Subject
+
+BATCH_ELEMENTS = 2**20  # The most that is evaluated between two reads from the device.
+FIRST_RUNGS = 5
+MOST_RUNGS = 40  # On either side of the first.
+
+
+class Slopes(NamedTuple):
+    probes: Probes
+    estimate: Estimate
+
+
+class Measurement(NamedTuple):
+    """The finite differences for one input."""
+
+    elements: Slopes
+    directions: tuple[Slopes, ...]
+    set_aside: Mask  # Elements that seem to lie on kinks, and that no direction moves.
+    plotted: Probes  # Those that were taken down the whole ladder, to show error against step.
+    ladder: Ladder
+
+
+@dataclass(frozen=True, eq=False)
+class Differences:
+    """Measures the slopes of L with respect to one input.
+
+    `gradient` suggests where to look and when to stop. Only calls of the function give the slopes.
+    """
+
+    subject: Subject
+    position: int
+    upstream: Floats
+    noise: OutputNoise
+    gradient: Gradient
+    rng: np.random.Generator
+
+    def measure(self) -> Measurement:
+        x, gradient = self.subject.inputs[self.position], self.gradient
+        count = x.values.shape[1]
+        sampled = count > self.subject.element_budget
+        elements = Elements(self._sample() if sampled else np.arange(count))
+        # In a sample, elements make the picture and directions make the verdict sharp.
+        by_element = Slopes(elements, self._climb(elements, 0.01 if sampled else None)[0])
+
+        set_aside = gradient.jumps.copy()
+        set_aside[:, elements.indices] = (
+            by_element.estimate.kink
+            | (elements.slopes(gradient.jumps * 1.0) > 0) & ~self._agrees(*by_element, 0.05)
+        ).T
+        movable = ~set_aside & np.isfinite(x.values) & np.isfinite(gradient.given)
+        groups = bands(x.scales, movable) or [movable]
+        groups.sort(key=lambda band: -norm(gradient.values * band))
+
+        own = [own_direction(gradient.values, band, self.rng) for band in groups]
+        estimate, ladder = self._climb(own[0], whole_ladder=True)
+        others: list[Directions] = own[1:]
+        if sampled:
+            vectors = random_vectors(x.values.shape, self.rng)
+            others += [Directions(vectors, band, is_random=True) for band in groups]
+        directions = (Slopes(own[0], estimate), *(Slopes(p, self._climb(p)[0]) for p in others))
+        return Measurement(by_element, directions, set_aside, own[0], ladder)
+
+    def _sample(self) -> Indices:
+        """Random elements, and those where a rule most often slips: the ends and the extremes."""
+        values = self.subject.inputs[self.position].values[0]
+        likely = [0, len(values) - 1, values.argmin(), values.argmax(), np.abs(values).argmin()]
+        random = self.rng.choice(len(values), self.subject.sample_size, replace=False)
+        chosen = list(dict.fromkeys([*likely, *random]))[: self.subject.sample_size]
+        return np.sort(np.array(chosen, np.intp))
+
+    def _climb(
+        self, probes: Probes, enough: float | None = None, whole_ladder: bool = False
+    ) -> tuple[Estimate, Ladder]:
+        """Try the likeliest steps, then the others for the probes that those leave in doubt."""
+        x, precision = self.subject.inputs[self.position], self.subject.precision
+        scale = probes.largest(x.scales)
+        magnitude = np.maximum(probes.largest(np.abs(finite(x.values))), np.maximum(scale, 1))
+        steps, first = self._steps(probes, scale, magnitude)
+        ladder = Ladder(*np.full((4, *steps.shape), np.nan))
+        noise = self._noise(probes, magnitude)
+        claimed = probes.slopes(self.gradient.values)
+        # A float64 function may hide float32 inside, and any other may add a large constant.
+        hidden_grid = (
+            2.0**-20 * magnitude if precision == np.float64 else np.maximum(scale, 1) / 256
+        )
+
+        def with_rungs(wanted: Mask) -> Estimate:
+            self._evaluate(probes, steps, wanted & np.isfinite(steps).any(2), noise, ladder)
+            return extrapolate(ladder, scale, hidden_grid, claimed)
+
+        rungs = np.arange(len(steps))[:, None] - first
+        if self.subject.scales_are_known and not whole_ladder:
+            return with_rungs((rungs >= -1) & (rungs < FIRST_RUNGS)), ladder
+        likeliest = whole_ladder | (rungs >= 0) & (rungs < FIRST_RUNGS)
+        estimate = with_rungs(likeliest)
+        enough = enough or 8 * epsilon(precision) ** (2 / 3)
+        in_doubt = ~self._agrees(probes, estimate, enough).all(1)
+        if in_doubt.any() and not whole_ladder:
+            estimate = with_rungs(in_doubt & ~likeliest)
+        return estimate, ladder
+
+    def _agrees(self, probes: Probes, estimate: Estimate, sharpness: float) -> Mask:
+        """Where the gradient lies within an error bar that is this small, relative to it."""
+        values = self.gradient.values
+        claimed = probes.slopes(values)
+        if isinstance(probes, Elements):
+            typical = np.maximum(np.abs(claimed), rms(values, 1))
+        else:
+            typical = np.maximum(np.abs(claimed), norm(values, 1))
+        tolerance = estimate.error_bar + self.gradient.allowance(probes)
+        agrees: Mask = np.abs(estimate.slope - claimed) <= np.minimum(
+            tolerance, np.maximum(estimate.error_bar, sharpness * typical)
+        )
+        return agrees & (estimate.error_bar <= sharpness * typical) & ~estimate.kink
+
+    def _steps(self, probes: Probes, scale: Floats, magnitude: Floats) -> tuple[Floats, int]:
+        """The whole ladder, NaN where a rung is out of range, and the first rung to try."""
+        x, precision = self.subject.inputs[self.position], self.subject.precision
+        finest = np.maximum(
+            probes.largest(spacing(x.values, precision)),
+            max(epsilon(precision), 2.0**-44) * np.minimum(scale, 1),
+        )
+        # Not a round number, which might be a period of the function.
+        start = scale * self.rng.uniform(0.6, 0.9, scale.shape)
+        start = np.maximum(start / (64 if precision == np.float64 else 1), finest * RATIO**2)
+        widest = 16 * start if self.subject.scales_are_known else 64 * magnitude
+        widest = np.minimum(np.maximum(widest, 16 * start), float(np.finfo(x.dtype).max) / 4)
+
+        powers = np.arange(-MOST_RUNGS, MOST_RUNGS)
+        steps = start / float(RATIO) ** powers[:, None, None]
+        usable = (steps >= finest) & (steps <= widest)
+        kept = usable.any((1, 2)) | (powers >= 0) & (powers < 3)
+        return np.where(usable, steps, np.nan)[kept], -int(powers[kept][0])
+
+    def _noise(self, probes: Probes, magnitude: Floats) -> Floats:
+        """The rounding in L for each probe, from only those outputs that the probe can reach.
+
+        A huge step finds them. An ordinary one can vanish in the rounding of a long mean.
+        """
+        if self.upstream.shape[1] == 1:
+            return np.broadcast_to(self.noise.of_sum(self.upstream[None]), magnitude.shape)
+        x, noise = self.subject.inputs[self.position], np.empty(magnitude.shape)
+        far = np.minimum(1000 * magnitude, float(np.finfo(x.dtype).max) / 4)
+        for which in self._batches(len(magnitude)):
+            move = probes.move(x, which, far[which], self.gradient.values)
+            outputs = self.subject.outputs_at({self.position: np.concatenate(move[:2])})
+            reached = (outputs != self.subject.output).reshape(2, len(which), *self.upstream.shape)
+            noise[which] = self.noise.of_sum(reached.any(0) * self.upstream)
+        return noise
+
+    def _evaluate(
+        self, probes: Probes, steps: Floats, wanted: Mask, noise: Floats, ladder: Ladder
+    ) -> None:
+        """Fill in the ladder at the wanted (rung, probe) pairs."""
+        x, subject = self.subject.inputs[self.position], self.subject
+        all_rungs, all_probes = np.nonzero(np.broadcast_to(wanted, steps.shape[:2]))
+        for batch in self._batches(len(all_rungs)):
+            which = all_probes[batch]
+            at = all_rungs[batch], which
+            move = probes.move(x, which, finite(steps[at]), self.gradient.values)
+            outputs = subject.outputs_at({self.position: np.concatenate(move[:2])})
+            # Subtracting before summing lets an output that did not move add exactly nothing.
+            changes = (outputs - subject.output) * self.upstream
+            changes[:, self.upstream == 0] = 0
+            ahead, behind = np.split(changes.sum(2), 2)
+            # Outputs that have grown are rounded more coarsely than they were at x.
+            growth = np.maximum(*np.split(norm(changes, 2), 2)) * epsilon(subject.precision)
+            usable = np.where(np.isfinite(steps[at] + ahead + behind) & (move.step > 0), 1, np.nan)
+            ladder.steps[at] = usable * move.step
+            ladder.ahead[at] = usable * (ahead - move.detour)
+            ladder.behind[at] = usable * (behind + move.detour)
+            ladder.noise[at] = noise[which] + growth / 2
+
+    def _batches(self, count: int) -> list[Indices]:
+        each = 2 * max(self.gradient.values.size, self.upstream.size)
+        size = max(BATCH_ELEMENTS // each, 1)
+        return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,122 @@
+"""From differences on a ladder of steps to one slope with an error bar.
+
+A large step suffers from the function's bending, and a small one from its rounding. Each rung gets
+an error bar that covers both, and the rung with the smallest bar gives the slope.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.checks.report import Floats, Mask
+from workbench.checks.scales import finite, rms
+
+RATIO = 4  # Of each step to the next.
+
+
+class Ladder(NamedTuple):
+    """Arrays of (rungs, probes, slices), largest step first. NaN on a rung that was not tried."""
+
+    steps: Floats
+    ahead: Floats  # L(x + step) − L(x)
+    behind: Floats  # L(x − step) − L(x)
+    noise: Floats  # The standard deviation of the rounding in one value of L.
+
+    @property
+    def central(self) -> Floats:
+        return (self.ahead - self.behind) / (2 * self.steps)
+
+
+class Estimate(NamedTuple):
+    """Arrays of (probes, slices)."""
+
+    slope: Floats
+    error_bar: Floats  # Inf where no rung could be used.
+    kink: Mask
+
+
+def extrapolate(ladder: Ladder, scale: Floats, hidden_grid: Floats, claimed: Floats) -> Estimate:
+    """The slope along each probe.
+
+    `hidden_grid` is the largest step that a rounding inside the function might swallow. `claimed`
+    is used for one thing: to choose when small and large steps each give a clean but other slope.
+    """
+    large, small = ladder.steps[:-1], ladder.steps[1:]
+    central = ladder.central
+    # Richardson: the error of a central difference grows as step², so two rungs can cancel it.
+    slopes = central[1:] + (central[1:] - central[:-1]) / ((large / small) ** 2 - 1)
+    # The one-sided slopes differ by curvature · step, which cancels likewise, and by any kink.
+    sides = (ladder.ahead + ladder.behind) / ladder.steps
+    gaps = sides[1:] + (sides[1:] - sides[:-1]) / (large / small - 1)
+
+    bars = _error_bars(slopes, gaps, small, ladder.noise[1:])
+    conflict, swallowed = _conflicts(slopes, bars, small)
+    slope, bar = _sharpest(slopes, bars + 2 * conflict)
+
+    # In exp(x) − 1 + x, a tiny step is swallowed by the first term, and the slope reads a clean 1.
+    typical = np.maximum(np.abs(slopes), rms(finite(slopes), 1)[:, None])
+    coarse_bars = bars + 4 * swallowed / small
+    tenable = (conflict > 0) & (swallowed <= hidden_grid * typical) & (coarse_bars < typical / 4)
+    coarse_slope, coarse_bar = _sharpest(slopes, np.where(tenable, coarse_bars, np.inf))
+    coarse = (np.abs(slope - claimed) > bar) & (
+        np.abs(coarse_slope - claimed) - coarse_bar < np.abs(slope - claimed) - bar
+    )
+    slope, bar = np.where(coarse, coarse_slope, slope), np.where(coarse, coarse_bar, bar)
+    return Estimate(slope, bar, _is_corner(ladder, gaps, scale, bar) | (_is_jump(ladder) & ~coarse))
+
+
+def _next_rung(x: Floats) -> Floats:
+    return np.concatenate([x[1:], np.full_like(x[:1], np.nan)])
+
+
+def _error_bars(slopes: Floats, gaps: Floats, steps: Floats, noise: Floats) -> Floats:
+    to_next = np.abs(slopes - _next_rung(slopes))
+    to_previous = np.roll(to_next, 1, axis=0)
+    bending = np.fmin(2 * to_previous, 8 * to_next)
+    # Whatever scatter the smaller steps show is rounding that this one suffers as well.
+    scatter = np.fmax.accumulate((to_next * _next_rung(steps))[::-1], axis=0)[::-1]
+    rounding = np.fmax(6 * noise, 4 * scatter) / steps
+    # At a kink, every slope between the left one and the right one is as good as another.
+    kink = np.fmin(np.abs(gaps), np.abs(_next_rung(gaps)))
+    bars = bending + rounding + kink
+    return np.where(np.isfinite(bars), bars, np.inf)
+
+
+def _conflicts(slopes: Floats, bars: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """By how much smaller steps contradict each rung, as a slope and as a change in L.
+
+    Steps far longer than a sine wave agree nicely on a slope of 0. Only smaller ones can tell.
+    """
+    conflict, swallowed = np.zeros_like(slopes), np.zeros_like(slopes)
+    for rung in range(1, len(slopes)):
+        excess = np.abs(slopes[:rung] - slopes[rung]) - bars[rung] - bars[:rung]
+        conflict[:rung] = np.fmax(conflict[:rung], np.where(excess > 0, excess + bars[rung], 0))
+        swallowed[:rung] = np.fmax(swallowed[:rung], excess * steps[rung])
+    return conflict, swallowed
+
+
+def _sharpest(slopes: Floats, bars: Floats) -> tuple[Floats, Floats]:
+    best = bars.argmin(0)[None]
+    bar = np.take_along_axis(bars, best, 0)[0]
+    return np.where(np.isfinite(bar), np.take_along_axis(slopes, best, 0)[0], np.nan), bar
+
+
+def _is_corner(ladder: Ladder, gaps: Floats, scale: Floats, bar: Floats) -> Mask:
+    """The one-sided slopes keep their distance as the step shrinks, and no step got past that."""
+    steps, size = ladder.steps[1:], np.abs(gaps)
+    steady = np.abs(gaps - _next_rung(gaps)) < size / 3
+    clear = size * steps > 12 * ladder.noise[1:]
+    found: Mask = (steady & clear & (steps < scale / 8) & (bar > size / 20)).any(0)
+    return found
+
+
+def _is_jump(ladder: Ladder) -> Mask:
+    """On the last rungs, L changes by far too much for the step: a jump, a pole or a cusp."""
+    change = np.fmax(np.abs(ladder.ahead), np.abs(ladder.behind))
+    last = len(change) - 1 - np.isfinite(change)[::-1].argmax(0)[None]
+    lowest, above, noise = (
+        np.take_along_axis(values, np.maximum(rung, 0), 0)[0]
+        for values, rung in ((change, last), (change, last - 2), (ladder.noise, last))
+    )
+    found: Mask = (last[0] >= 2) & (lowest > 30 * noise) & (lowest > 3 * above / RATIO**2)
+    return found

@@ -1,0 +1,163 @@
+"""Measuring rounding: that of a function's outputs, and that of its backward pass.
+
+Along a short, evenly spaced line a smooth function is a cubic for all purposes, so its fourth
+differences hold nothing but rounding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.backends.protocol import HostDType
+from workbench.checks.probes import Probes, random_signs
+from workbench.checks.report import Floats, Mask
+from workbench.checks.scales import epsilon, finite, norm, rms, smallest, spacing
+from workbench.checks.subject import Input, Subject
+
+# The share of the elements that move up, on each line. A mean moves only if most go the same way.
+LEANINGS = (0.5, 0.7, 0.85, 0.97)
+FOURTH_DIFFERENCE_GAIN = 70**0.5  # The norm of (1, −4, 6, −4, 1).
+# Constants in a formula are often typed in to ten digits or so.
+LEAST_RELATIVE_ERROR = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class OutputNoise:
+    samples: Floats  # (samples, slices, outputs)
+    size: Floats  # The standard deviation of each output's rounding.
+    sensitivity: Floats  # How far each output moves when the inputs move by a few roundings.
+
+    def of_sum(self, weights: Floats) -> Floats:
+        """The noise of Σ weights · outputs, for weights of (probes, slices, outputs)."""
+        # Outputs often share a rounding, such as that of a mean, and then are not independent.
+        together = rms(np.einsum("pso,nso->nps", weights, self.samples), 0)
+        noise: Floats = np.maximum(together, norm(weights * self.size, 2))
+        return noise
+
+
+def output_noise(subject: Subject, rng: np.random.Generator) -> OutputNoise:
+    precision, samples, moves = subject.precision, [], []
+    for leaning in LEANINGS[:3]:
+        lines = [_short_line(x, precision, leaning, rng) for x in subject.inputs]
+        outputs = subject.outputs_at(dict(enumerate(lines)))
+        samples.append(finite(np.diff(outputs, 4, axis=0)) / FOURTH_DIFFERENCE_GAIN)
+        moves.append(finite(outputs[0] - subject.output))
+    found = np.concatenate(samples)
+    last_place = np.where(subject.output == 0, 0, spacing(subject.output, precision))
+    return OutputNoise(found, np.maximum(rms(found, 0), last_place / 3), rms(np.array(moves), 0))
+
+
+def _short_line(x: Input, precision: HostDType, leaning: float, rng: np.random.Generator) -> Floats:
+    """Seven points beside x. They leave out x itself, which may lie on a kink."""
+    stride = epsilon(precision) ** 0.6 * np.minimum(x.scales, 1)
+    stride = np.where(x.values == 0, stride, np.minimum(stride, np.abs(finite(x.values)) / 64))
+    # On a grid twice as coarse, the points stay exact where the line crosses a power of two.
+    grid = 2 * spacing(np.abs(x.values) + 16 * stride, precision)
+    counts = np.ceil(np.maximum(stride / grid, 1) * rng.uniform(0.5, 2, grid.shape))
+    stride = counts * grid * _leaning_signs(grid.shape, leaning, rng)
+    line: Floats = np.round(x.values / grid) * grid + np.arange(1, 8)[:, None, None] * stride
+    return line
+
+
+def _leaning_signs(shape: tuple[int, ...], leaning: float, rng: np.random.Generator) -> Floats:
+    return np.where(rng.random(shape) < leaning, 1.0, -1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Gradient:
+    """What the backward pass gave for one input, and how much of that may be rounding."""
+
+    values: Floats  # 0 where the backward pass gave NaN or Inf.
+    given: Floats  # As it came.
+    precision: HostDType
+    nudged: Floats  # Its changes when the inputs move by a rounding or two. A stack of samples.
+    shaken: Floats  # Its noise when they move far enough to redo every rounding in a long sum.
+    lost: Floats  # What may have underflowed or cancelled to nothing.
+    jumps: Mask  # Where a nudge makes it jump, as it does at a kink.
+
+    def allowance(self, probes: Probes, relative: float | None = None) -> Floats:
+        """How far a correct backward pass may be off along each probe."""
+        relative = max(relative or 4 * epsilon(self.precision), LEAST_RELATIVE_ERROR)
+        floor = relative * (np.abs(self.values) + rms(self.values, 1)[:, None]) + self.lost
+        nudged, shaken = (
+            rms(np.array([probes.slopes(sample) for sample in samples]), 0)
+            for samples in (self.nudged, self.shaken)
+        )
+        allowance: Floats = probes.slope_bounds(floor) + np.maximum(2 * nudged, 2 * shaken)
+        return allowance
+
+
+def backward_pass(subject: Subject, upstream: Floats, rng: np.random.Generator) -> list[Gradient]:
+    """Run the backward pass, and again at inputs nearby to see how steady it is.
+
+    The runs nearby are compared with each other, never with the first: a rule that is wrong at
+    exactly these inputs, such as one for prod at a zero, must not pass for an unsteady one.
+    """
+    inputs, precision = subject.inputs, subject.precision
+    given = subject.gradients_at([x.values for x in inputs], upstream)
+
+    def nearby(shifts: Sequence[Floats], factor: float, upstream: Floats) -> list[Floats]:
+        moved = [x.values + factor * shift for x, shift in zip(inputs, shifts, strict=True)]
+        try:
+            return subject.gradients_at(moved, upstream)
+        except Exception:  # These inputs are the checker's, and may be outside the domain.
+            return [np.full(x.values.shape, np.nan) for x in inputs]
+
+    nudged, shaken = [], []
+    for leaning in LEANINGS:
+        shifts = [_nudge(x, precision, leaning, rng) for x in inputs]
+        other = upstream * (1 + epsilon(precision) * random_signs(upstream.shape, rng))
+        nudged += [nearby(shifts, 1, other), nearby(shifts, -1, upstream)]
+    for leaning in LEANINGS[1:3]:
+        shifts = [
+            x.scales
+            / 16
+            * rng.random(x.scales.shape)
+            * _leaning_signs(x.scales.shape, leaning, rng)
+            for x in inputs
+        ]
+        shaken += [nearby(shifts, factor, upstream) for factor in range(1, 6)]
+    unsaturated = nearby([finite(x.values) for x in inputs], -7 / 8, upstream)
+
+    return [
+        _gradient(x, precision, given[i], _stack(nudged, i), _stack(shaken, i), unsaturated[i])
+        for i, x in enumerate(inputs)
+    ]
+
+
+def _stack(runs: list[list[Floats]], position: int) -> Floats:
+    return np.array([run[position] for run in runs])
+
+
+def _nudge(x: Input, precision: HostDType, leaning: float, rng: np.random.Generator) -> Floats:
+    unit = spacing(np.where(x.values == 0, x.scales, x.values), precision)
+    return unit * rng.integers(1, 3, unit.shape) * _leaning_signs(unit.shape, leaning, rng)
+
+
+def _gradient(
+    x: Input, precision: HostDType, given: Floats, nudged: Floats, line: Floats, unsaturated: Floats
+) -> Gradient:
+    values, usable = finite(given), np.isfinite(nudged)
+    centre = finite(nudged).sum(0) / np.maximum(usable.sum(0), 1)
+    changes = finite(nudged - centre)
+    change = np.abs(changes).max(0)
+
+    # A smooth gradient changes in proportion to the nudge, and a jump does not.
+    smooth = np.maximum(0.01, 16 * spacing(x.values, precision) / x.scales)
+    jumps = (change > 0.1 * np.abs(centre)) & (change > smooth * rms(values, 1)[:, None])
+
+    # 1 − sigmoid(x) loses a rounding of 1, however small it is itself. Nearer to 0 that size shows.
+    cancelled = (
+        4 * epsilon(precision) * np.abs(finite(unsaturated)).max(1, keepdims=True, initial=0)
+    )
+    # Bends and kinks also show on the long lines, so these count only up to what a sum can lose.
+    most = values.shape[1] * rms(np.where(jumps, 0, change), 1)[:, None] + cancelled
+    differences = np.diff(line.reshape(2, 5, *values.shape), 4, axis=1)[:, 0]
+    shaken = np.clip(finite(differences), -most, most)
+    shaken /= FOURTH_DIFFERENCE_GAIN**0.5
+
+    # An input that never gets a gradient, as when it is unused, has lost nothing.
+    underflow = smallest(precision) * (values.any() or cancelled.any())
+    lost = np.where(change == 0, cancelled, 0) + underflow
+    return Gradient(values, given, precision, changes, shaken, lost, jumps)

@@ -1,0 +1,141 @@
+"""The directions in which an input is moved: one element at a time, or many elements at once.
+
+A set of probes has one entry for each probe and slice, so most arrays here are (probes, slices).
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import HostDType
+from workbench.checks.report import Floats, Mask
+from workbench.checks.scales import finite, norm
+from workbench.checks.subject import Input
+
+Indices: TypeAlias = NDArray[np.intp]
+
+RANDOM_DIRECTIONS = 8
+MOST_BANDS = 6
+
+
+class Move(NamedTuple):
+    """An input moved both ways, once for each probe asked for."""
+
+    ahead: NDArray[Any]
+    behind: NDArray[Any]
+    step: Floats  # What remains of the step after rounding.
+    detour: Floats | float  # The change in the loss that is due to rounding the direction.
+
+
+class Probes(ABC):
+    @abstractmethod
+    def move(self, x: Input, which: Indices, step: Floats, gradient: Floats) -> Move: ...
+
+    @abstractmethod
+    def slopes(self, gradient: Floats) -> Floats:
+        """The slope along each probe that this gradient claims."""
+
+    @abstractmethod
+    def slope_bounds(self, bounds: Floats) -> Floats:
+        """How far each slope may be off, if each element of the gradient is within its bound."""
+
+    @abstractmethod
+    def largest(self, values: Floats) -> Floats:
+        """The largest of the values at the elements that each probe moves."""
+
+
+@dataclass(frozen=True, eq=False)
+class Elements(Probes):
+    """Each probe moves one element of every slice."""
+
+    indices: Indices
+
+    def move(self, x: Input, which: Indices, step: Floats, gradient: Floats) -> Move:
+        chosen = self.indices[which]
+        start = x.values[:, chosen].T
+        step = exact_step(start, step, x.dtype)
+        ahead = np.repeat(x.values.astype(x.dtype)[None], len(which), 0)
+        behind = ahead.copy()
+        ahead[np.arange(len(which)), :, chosen] = start + step
+        behind[np.arange(len(which)), :, chosen] = start - step
+        return Move(ahead, behind, step, 0.0)
+
+    def slopes(self, gradient: Floats) -> Floats:
+        return gradient[:, self.indices].T
+
+    slope_bounds = largest = slopes
+
+
+@dataclass(frozen=True, eq=False)
+class Directions(Probes):
+    """Each probe moves all the elements of a band."""
+
+    vectors: Floats  # (probes, slices, elements)
+    band: Mask
+    is_random: bool  # If so, the mean square of the slopes estimates the squared norm of the band.
+
+    def move(self, x: Input, which: Indices, step: Floats, gradient: Floats) -> Move:
+        # float32 holds any step between two float16 or float32 values, and halves the traffic.
+        working = np.promote_types(x.dtype, np.float32)
+        start = x.values.astype(working)
+        shift = self.vectors[which].astype(working, copy=False)
+        shift *= self.band
+        shift *= step.astype(working)[..., None]
+        shift = np.copysign(exact_step(start, np.abs(shift), x.dtype), shift)
+        detour = np.einsum("pse,se->ps", shift, gradient) - step * self.slopes(gradient, which)
+        ahead, behind = (
+            each.astype(x.dtype, copy=False) for each in (start + shift, start - shift)
+        )
+        return Move(ahead, behind, step, detour)
+
+    def slopes(self, gradient: Floats, which: Indices | slice = slice(None)) -> Floats:
+        slopes: Floats = np.einsum("pse,se->ps", self.vectors[which], gradient * self.band)
+        return slopes
+
+    def slope_bounds(self, bounds: Floats) -> Floats:
+        if self.is_random:  # The errors meet random signs, so they add in quadrature.
+            return np.tile(2 * norm(bounds * self.band, 1), (len(self.vectors), 1))
+        total: Floats = np.einsum("pse,se->ps", np.abs(self.vectors), bounds * self.band)
+        return total
+
+    def largest(self, values: Floats) -> Floats:
+        return np.tile(values.max(1, where=self.band, initial=0), (len(self.vectors), 1))
+
+
+def exact_step(start: NDArray[Any], step: NDArray[Any], dtype: HostDType) -> Floats:
+    """The nearest step for which start + step and start − step both exist in `dtype`.
+
+    Floats thin out away from 0, so a step that lands on one going outwards does so going inwards.
+    """
+    magnitude = np.abs(np.where(np.isfinite(start), start, 0))
+    rounded: Floats = (magnitude + step).astype(dtype, copy=False) - magnitude
+    return rounded
+
+
+def own_direction(gradient: Floats, band: Mask, rng: np.random.Generator) -> Directions:
+    """Along the gradient itself, where a wrong factor adds up over all the elements."""
+    vector = gradient * band
+    largest = np.abs(vector).max(1, keepdims=True)
+    vector = np.where(largest > 0, finite(vector / largest), random_signs(band.shape, rng))
+    return Directions(vector[None], band, is_random=False)
+
+
+def random_vectors(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Entries of variance 1. None is near 0, so that no element escapes a probe."""
+    shape = (RANDOM_DIRECTIONS, *shape)
+    return random_signs(shape, rng) * rng.uniform(0.48, 1.44, shape)
+
+
+def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    return rng.integers(0, 2, shape, np.int8) * 2.0 - 1.0
+
+
+def bands(scales: Floats, movable: Mask) -> list[Mask]:
+    """Group the elements by scale, since those that move together must share one step."""
+    octaves = np.log2(scales.max(1, keepdims=True, where=movable, initial=0) / scales)
+    width = max(5.0, octaves.max(where=movable, initial=0) / (MOST_BANDS - 0.01))
+    labels = np.where(movable, octaves // width, -1)
+    return [band for label in range(MOST_BANDS) if (band := labels == label).any()]

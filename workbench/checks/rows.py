@@ -1,0 +1,219 @@
+"""Checking one function on each device and dtype, and weighing the two references."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from workbench.backends.protocol import Backend, DeviceUnavailableError, HostDType
+from workbench.backends.registry import probe
+from workbench.checks import forward
+from workbench.checks.case import DOUBLE, Case, Trial, noise_of, run_trial
+from workbench.checks.noise import Gradient, backward_pass
+from workbench.checks.probes import random_signs
+from workbench.checks.report import Comparison, Floats, Reference, Row
+from workbench.checks.scales import epsilon, finite, rms
+from workbench.checks.subject import Subject
+from workbench.checks.verdicts import SHARP, compare, percent
+
+
+def random_upstream(shape: tuple[int, ...], seed: int) -> Floats:
+    """Random weights for the outputs, exact in every dtype.
+
+    With ones, a backward pass of zeros would pass for LayerNorm, whose outputs have a constant sum.
+    None is near 1 or 0 and the first is negative, so even for a scalar it matters how it is used.
+    """
+    rng = np.random.default_rng([seed, 0])
+    distance = rng.uniform(0.125, 0.5, shape) * random_signs(shape, rng)
+    upstream = (1 + distance) * random_signs(shape, rng)
+    upstream.flat[:1] = -np.abs(upstream.flat[:1])
+    return upstream.astype(np.float16).astype(np.float64)
+
+
+class RowMaker:
+    """Makes the rows of one case. The float64 reference is taken once, and serves every device."""
+
+    def __init__(self, case: Case, seed: int) -> None:
+        self.case, self.seed = case, seed
+        self._sharper: dict[tuple[object, ...], Trial | None] = {}
+
+    def blank(self, device: str, dtype_name: str) -> Row:
+        """A row on which nothing has run."""
+        row = Row(self.case.name, device, dtype_name, "unavailable", order=self.case.order)
+        backend = probe(device)
+        if isinstance(backend, DeviceUnavailableError):
+            return replace(row, reason=backend.reason, advice=backend.cure)
+        return replace(row, hardware=backend.hardware, is_software=backend.is_software)
+
+    def row(self, device: str, dtype: HostDType | None, dtype_name: str) -> Row:
+        blank, backend = self.blank(device, dtype_name), probe(device)
+        if isinstance(backend, DeviceUnavailableError):
+            return blank
+        if np.dtype(dtype_name) not in backend.dtypes:
+            return replace(
+                blank,
+                reason=f"{backend.hardware} has no {dtype_name}",
+                advice=f"Use float32 on {device}, or check {dtype_name} on cpu",
+            )
+        notes = (*self.case.notes, *backend.caveats())
+        return self._checked(replace(blank, verdict="inconclusive", notes=notes), backend, dtype)
+
+    def _checked(self, row: Row, backend: Backend, dtype: HostDType | None) -> Row:
+        subject = self.case.subject(row.device, dtype)
+        usable = np.isfinite(subject.output)
+        if not usable.any():
+            return self._not_finite(row, subject)
+        if forward.is_random(subject):
+            return replace(
+                row,
+                reason="the function gives other values each time that it is called",
+                advice="Draw its random numbers once, outside the function",
+            )
+        noise = noise_of(subject, self.seed)
+        expected = self.case.expected_output(row.device, dtype, self.seed)
+        if expected and (found := forward.mismatch(subject, noise, *expected[1:])):
+            return replace(
+                row,
+                verdict="fail",
+                forward_mismatch=True,
+                reason=f"the value on {row.device} is not that from {expected[0]}: {found}",
+                advice="Mend the forward pass first",
+            )
+
+        upstream = random_upstream(usable.shape, self.seed) * usable
+        trial = run_trial(subject, upstream, noise, self.seed)
+        own = decided = Reference(row.device, row.dtype, _compared(trial, trial.gradients))
+        references = [own]
+        if sharper := self._sharper_trial(subject, backend, dtype, upstream):
+            formula = self._formula(sharper, subject, backend, dtype, upstream)
+            against = _compared(sharper, trial.gradients)
+            weigh = partial(_weighed, row.dtype, _may_leave_range(subject))
+            weighed = tuple(map(weigh, own.comparisons, against, formula))
+            references.append(Reference(sharper.label, "float64", weighed))
+            decided = _decisive(own, references[1], formula)
+
+        row = replace(
+            row,
+            verdict=decided.verdict,
+            reason=decided.worst.reason,
+            advice=decided.worst.advice,
+            references=tuple(references),
+            decided_by=decided,
+            upstream=subject.shaped_as_outputs(upstream),
+        )
+        if row.kink_count and "kink" not in row.reason:
+            row = replace(row, notes=(*row.notes, f"elements set aside at kinks: {row.kink_count}"))
+        return row if usable.all() or row.verdict == "fail" else self._not_finite(row, subject)
+
+    def _not_finite(self, row: Row, subject: Subject) -> Row:
+        output, advice = subject.output, self.case.advice_if_not_finite
+        count = f"{(~np.isfinite(output)).sum()} of {output.size} outputs"
+        reason = f"{count} are NaN or Inf"
+        if self._overflowed(subject):
+            largest = float(np.finfo(subject.precision).max)
+            reason = f"{count} overflow {subject.precision}, which ends at {largest:.5g}"
+            advice = "Scale the data down, as standardising does, or use a wider dtype"
+        if row.verdict == "pass":
+            reason += "; the gradient of the others is right"
+        return replace(row, verdict="inconclusive", reason=reason, advice=advice)
+
+    def _overflowed(self, subject: Subject) -> bool:
+        try:
+            wide = self.case.subject("cpu", DOUBLE).output[~np.isfinite(subject.output)]
+        except Exception:  # Then there is no telling.
+            return False
+        return bool(np.isfinite(wide).all())
+
+    def _sharper_trial(
+        self, subject: Subject, backend: Backend, dtype: HostDType | None, upstream: Floats
+    ) -> Trial | None:
+        if not self.case.wants_sharper(subject):
+            return None
+        for device in ("cpu", backend.name) if DOUBLE in backend.dtypes else ("cpu",):
+            key = (device, str(dtype), upstream.tobytes())
+            if key not in self._sharper:
+                self._sharper[key] = self.case.sharper_trial(device, dtype, upstream, self.seed)
+            if self._sharper[key]:
+                return self._sharper[key]
+        return None
+
+    def _formula(
+        self,
+        sharper: Trial,
+        subject: Subject,
+        backend: Backend,
+        dtype: HostDType | None,
+        upstream: Floats,
+    ) -> tuple[Comparison, ...]:
+        """The backward pass run in float64, where its rounding all but vanishes."""
+        gradients = sharper.gradients
+        if sharper.subject.device != backend.name and DOUBLE in backend.dtypes:
+            with suppress(Exception):  # The other device's run must do.
+                wide = self.case.subject(backend.name, dtype, widen=True)
+                gradients = backward_pass(wide, upstream, np.random.default_rng(self.seed))
+        # Constants that the function closes over stay as coarse as they were.
+        return _compared(sharper, gradients, 2 * epsilon(subject.precision))
+
+
+def _compared(
+    trial: Trial, gradients: list[Gradient], relative: float | None = None
+) -> tuple[Comparison, ...]:
+    # Only float64 can show a gradient to be negligible beside those of the other inputs.
+    yardstick = max(rms(each.values) for each in gradients) * (trial.subject.precision == DOUBLE)
+    return tuple(
+        compare(trial.subject, i, gradient, measurement, relative=relative, yardstick=yardstick)
+        for i, (gradient, measurement) in enumerate(zip(gradients, trial.measurements, strict=True))
+    )
+
+
+def _may_leave_range(subject: Subject) -> bool:
+    """Whether a sum of low powers of the inputs, as a rule might form, could overflow or vanish."""
+    limit = np.log2(float(np.finfo(subject.precision).max))
+    return any(
+        5 * abs(np.log2(size)) + np.log2(x.values.shape[1]) > limit
+        for x in subject.inputs
+        for size in (rms(finite(x.values)) or 1.0, np.median(x.scales))
+    )
+
+
+def _weighed(
+    dtype: str, may_leave_range: bool, own: Comparison, against: Comparison, formula: Comparison
+) -> Comparison:
+    """Tell a wrong formula from rounding: rounding shrinks in float64, and a mistake stays.
+
+    `own` and `against` judge the gradient by the device's differences and by float64 ones.
+    `formula` judges the same backward pass, run in float64, by float64 ones.
+    """
+    if formula.verdict == "fail" and against.error >= formula.error / 2:
+        return replace(
+            against,
+            verdict="fail",
+            resolution=formula.resolution,
+            reason=formula.reason,
+            advice="It is as wrong in float64, so look at the formula",
+        )
+    if formula.verdict != "pass" or not np.isfinite(against.analytic).all():
+        return against
+    if against.verdict == own.verdict == "fail" and not may_leave_range:
+        return replace(against, advice=f"It is right in float64, so look at the code for {dtype}")
+
+    # The formula is right, and what the dtype adds to it has been measured.
+    resolution = formula.resolution + against.error * (1 if against.measured.all() else 4)
+    unexplained = against.verdict == "fail" and against.error > 1e-4
+    if resolution <= SHARP and not unexplained:
+        return replace(against, verdict="pass", resolution=resolution, reason="", advice="")
+    return replace(
+        against,
+        verdict="inconclusive",
+        resolution=max(resolution, own.resolution),
+        reason=f"the gradient for {against.name} is right in float64, but off by "
+        f"{percent(against.error)} in {dtype}, which may be rounding alone",
+        advice="Centre and scale the input, avoid cancellation in the rule, or use a wider dtype",
+    )
+
+
+def _decisive(own: Reference, sharper: Reference, formula: tuple[Comparison, ...]) -> Reference:
+    """The float64 reference, unless it is unsure and turned out no sharper than the device's."""
+    no_sharper = max(each.resolution for each in formula) > own.resolution
+    return own if sharper.verdict == "inconclusive" != own.verdict and no_sharper else sharper

@@ -1,0 +1,70 @@
+"""How large things are: norms that cannot overflow, the spacing of floats, the spread of data."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import HostDType
+from workbench.checks.report import Floats
+
+
+def epsilon(dtype: HostDType) -> float:
+    return float(np.finfo(dtype).eps)
+
+
+def smallest(dtype: HostDType) -> float:
+    """Below this a value may be lost. GPUs flush subnormals, but compute float16 in float32."""
+    limits = np.finfo(dtype)
+    return float(limits.smallest_subnormal if dtype == np.float16 else limits.smallest_normal)
+
+
+def norm(x: NDArray[Any], axis: int | None = None) -> Any:
+    """The L2 norm, right even where the squares would overflow or underflow."""
+    largest = np.abs(x).max(axis, keepdims=True, initial=0)
+    scaled = x / np.where(largest > 0, largest, 1)
+    return np.sqrt(np.square(scaled).sum(axis)) * largest.squeeze(axis)
+
+
+def rms(x: NDArray[Any], axis: int | None = None) -> Any:
+    return norm(x, axis) / np.sqrt(max(x.size if axis is None else x.shape[axis], 1))
+
+
+def finite(x: NDArray[Any]) -> Floats:
+    """0 in place of NaN and Inf."""
+    return np.where(np.isfinite(x), x, 0.0)
+
+
+def spacing(x: Floats, dtype: HostDType) -> Floats:
+    """The gap between neighbouring values of `dtype` at each x: one unit in the last place."""
+    _, exponent = np.frexp(np.maximum(np.abs(finite(x)), smallest(dtype)))
+    gap: Floats = np.maximum(np.ldexp(epsilon(dtype), exponent - 1), smallest(dtype))
+    return gap
+
+
+def spread_along(x: Floats, axis: int | None) -> Floats:
+    """The mean distance from the median, which an offset does not change. Keeps the axis."""
+    distance = np.abs(x - np.median(x, axis, keepdims=True))
+    spread: Floats = distance.mean(axis, keepdims=True)
+    return spread
+
+
+def element_scales(values: Floats) -> Floats:
+    """For each element, a first guess at the distance over which a function of it bends.
+
+    It is the least spread along any dim, since a function may work on rows or on columns, and those
+    of a table can differ by orders of magnitude.
+    """
+    x = finite(values)
+    if not x.size:
+        return x
+    scales = np.full(x.shape, np.inf)
+    for axis in range(x.ndim):
+        if x.shape[axis] >= 4:  # The spread of fewer is too erratic.
+            spread = spread_along(x, axis)
+            scales = np.minimum(scales, np.where(spread > 0, spread, np.inf))
+    everywhere = spread_along(x, None).item() or np.abs(x).max() or 1.0
+    scales = np.where(np.isinf(scales), everywhere, scales)
+    if x.min() > 0:  # It may be bound for a logarithm or a root, which end at 0.
+        scales = np.minimum(scales, x)
+    return scales

@@ -1,0 +1,173 @@
+"""`check_statistics`: mean, var and std on every device and in every float dtype."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.autograd import enable_grad, no_grad
+from workbench.backends.geometry import keepdim_shape
+from workbench.backends.protocol import Dims, HostDType
+from workbench.backends.registry import get_backend
+from workbench.checks.arguments import DevicesLike, DTypesLike, read_devices, read_dtypes, read_seed
+from workbench.checks.callables import read_back, upload, vector_jacobian_product
+from workbench.checks.case import DOUBLE, Case, Trial
+from workbench.checks.definitions import EPSILON, Definition
+from workbench.checks.diagnosis import diagnose
+from workbench.checks.isolation import isolated
+from workbench.checks.noise import backward_pass
+from workbench.checks.report import Floats, StatisticsReport, StatisticsSettings
+from workbench.checks.rows import RowMaker
+from workbench.checks.scales import finite, spread_along
+from workbench.checks.subject import Input, Points, Subject
+from workbench.dtypes import float64
+from workbench.host_data import to_host_array
+from workbench.ops import statistics as ops
+from workbench.ops.arguments import DimsLike, as_flag, reduced_dims, without_dims
+from workbench.tensor import Tensor
+
+STATISTICS = ("mean", "var", "std")
+DEFAULT_SHAPE = (4, 6, 8)
+
+
+def check_statistics(
+    data: Any = None,
+    dim: DimsLike = None,
+    keepdim: bool = False,
+    correction: float = 1,
+    *,
+    devices: DevicesLike | None = None,
+    dtypes: DTypesLike | None = None,
+    seed: int = 0,
+) -> StatisticsReport:
+    """Check the gradients of mean, var and std of `data` over `dim`, or over everything.
+
+    By default every device and float dtype is tried, on seeded normal data of shape (4, 6, 8).
+    """
+    caller = "check_statistics"
+    seed = read_seed(caller, seed)
+    if data is None:
+        data = np.random.default_rng(seed).standard_normal(DEFAULT_SHAPE)
+    values = np.array(to_host_array(caller, data, float64))
+    if not values.size:
+        raise ValueError(f"{caller}: the data has shape {values.shape}; give it some elements")
+    if isinstance(correction, bool) or not (
+        isinstance(correction, int | float | np.integer | np.floating) and math.isfinite(correction)
+    ):
+        raise TypeError(f"{caller}: correction must be a finite number, got {correction!r:.60}")
+    dims = reduced_dims(caller, dim, values.shape)
+    settings = StatisticsSettings(
+        values.shape, dims, as_flag(caller, "keepdim", keepdim), correction
+    )
+    names = read_devices(caller, "all" if devices is None else devices)
+    chosen = read_dtypes(caller, "all" if dtypes is None else dtypes)
+
+    with isolated():
+        makers = [RowMaker(StatisticCase(name, values, settings), seed) for name in STATISTICS]
+        rows = [
+            m.row(name, dtype, dtype.name) for m in makers for name in names for dtype in chosen
+        ]
+    again = partial(check_statistics, values, devices=names, dtypes=chosen, seed=seed)
+    return StatisticsReport(tuple(rows), diagnose(rows), settings=settings, _check=again)
+
+
+class StatisticSubject(Subject):
+    """Slices are independent, and probes are stacked along a new first dim: one call does many."""
+
+    element_budget, sample_size, scales_are_known = 32, 4, True
+
+    def __init__(self, case: "StatisticCase", values: NDArray[Any], device: str) -> None:
+        self.statistic, self.settings, self.device = case.name, case.settings, device
+        shape, dims = self.settings.shape, self.settings.dims
+        self._order = (*(dim for dim in range(len(shape)) if dim not in dims), *dims)
+        sliced = self._as_slices(values.astype(np.float64))
+        spread = spread_along(finite(sliced), 1)
+        magnitude = np.abs(finite(sliced)).max(1, keepdims=True)
+        scales = np.where(spread > 0, spread, np.where(magnitude > 0, magnitude, 1))
+        self.inputs = [
+            Input("x", shape, values.dtype, sliced, np.broadcast_to(scales, sliced.shape))
+        ]
+
+    def _as_slices(self, values: Floats) -> Floats:
+        slices = math.prod(without_dims(self.settings.shape, self.settings.dims))
+        return np.ascontiguousarray(values.transpose(self._order).reshape(slices, -1))
+
+    def shaped_as_input(self, position: int, values: NDArray[Any]) -> NDArray[Any]:
+        """Keeps any dims that come before the slices."""
+        stack = values.shape[:-2]
+        permuted = values.reshape((*stack, *(self.settings.shape[dim] for dim in self._order)))
+        return permuted.transpose((*range(len(stack)), *np.argsort(self._order) + len(stack)))
+
+    def shaped_as_outputs(self, values: Floats) -> tuple[Floats, ...]:
+        shaped = keepdim_shape if self.settings.keepdim else without_dims
+        return (values.reshape(shaped(self.settings.shape, self.settings.dims)),)
+
+    def _upload(self, values: NDArray[Any]) -> Tensor:
+        shaped = self.shaped_as_input(0, values.astype(self.inputs[0].dtype, copy=False))
+        return upload(shaped, shaped.dtype, get_backend(self.device))
+
+    def _apply(self, x: Tensor, dims: Dims) -> Tensor:
+        if self.statistic == "mean":
+            return ops.mean(x, dims, self.settings.keepdim)
+        spread = ops.var if self.statistic == "var" else ops.std
+        return spread(x, dims, keepdim=self.settings.keepdim, correction=self.settings.correction)
+
+    def call(self) -> tuple[Floats, HostDType]:
+        output = self._apply(self._upload(self.inputs[0].values), self.settings.dims)
+        return read_back([output])[:, None], output.dtype.dtype
+
+    def outputs_at(self, points: Points) -> Floats:
+        stack = self._upload(points[0])
+        dims = tuple(dim + 1 for dim in self.settings.dims)
+        with no_grad():
+            outputs = self._apply(stack, dims) if dims else self._apply(stack[:, None], (1,))
+        return read_back([outputs]).reshape(len(stack), -1, 1)
+
+    def gradients_at(self, values: Sequence[Floats], upstream: Floats) -> list[Floats]:
+        x = self._upload(values[0]).requires_grad_()
+        with enable_grad():
+            y = self._apply(x, self.settings.dims)
+        weights = upload(upstream.reshape(y.shape), y.dtype.dtype, y._backend)
+        gradient = read_back(vector_jacobian_product([y], [x], [weights], recorded=False))
+        return [self._as_slices(gradient.reshape(x.shape))]
+
+
+class StatisticCase(Case):
+    """Its float64 reference is the statistic's definition, which is cheap for every element."""
+
+    def __init__(self, name: str, values: Floats, settings: StatisticsSettings) -> None:
+        self.name, self.values, self.settings = name, values, settings
+        count = math.prod(values.shape[dim] for dim in settings.dims)
+        self.advice_if_not_finite = (
+            f"With N = {count}, use a correction below {count}, or reduce over more elements"
+            if name != "mean" and count <= settings.correction
+            else "Drop or fill the NaN and Inf in the data"
+        )
+
+    def subject(self, device: str, dtype: HostDType | None, widen: bool = False) -> Subject:
+        rounded = self.values.astype(dtype)
+        return StatisticSubject(self, rounded.astype(DOUBLE) if widen else rounded, device)
+
+    def _definition(self, subject: Subject) -> Definition:
+        return Definition(self.name, subject.inputs[0].values, self.settings.correction)
+
+    def expected_output(
+        self, device: str, dtype: HostDType | None, seed: int
+    ) -> tuple[str, Floats, Floats]:
+        subject = self.subject("cpu", dtype)
+        output = self._definition(subject).output
+        size = subject.inputs[0].scales[:, :1] if self.name == "mean" else np.abs(finite(output))
+        return "its definition", output, 8 * EPSILON * size
+
+    def wants_sharper(self, subject: Subject) -> bool:
+        return True
+
+    def sharper_trial(
+        self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
+    ) -> Trial:
+        subject = self.subject(device, dtype, widen=True)
+        gradients = backward_pass(subject, upstream, np.random.default_rng(seed))
+        return Trial("host", subject, gradients, [self._definition(subject).measure(upstream)])
