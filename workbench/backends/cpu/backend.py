@@ -1,5 +1,7 @@
 """The cpu backend."""
 
+import functools
+import importlib
 import math
 import platform
 from typing import Any, cast
@@ -9,19 +11,36 @@ from numpy.typing import NDArray
 
 from workbench.backends.array_module import DOUBLE, ArrayModuleBackend, accurate_sum, quietly
 from workbench.backends.cpu import statistics
+from workbench.backends.cpu.memory import aligned_empty, owner_of
 from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Array, Dims, Moments, Shape, Storage
+
+# Below this NumPy needs a millisecond or two, so a small notebook never waits for numba to load.
+LARGE = 2**18
+
+
+@functools.cache
+def _numba_path() -> Any:
+    try:
+        return importlib.import_module("workbench.backends.cpu.large_statistics")
+    except ImportError:
+        return None
 
 
 class CpuBackend(ArrayModuleBackend):
     name = "cpu"
     hardware = f"{platform.machine()} processor, NumPy {np.__version__}"
 
-    def __init__(self) -> None:
+    def __init__(self, large: int = LARGE) -> None:
         super().__init__(np)
+        self._large = large
 
     def from_host(self, values: NDArray[Any]) -> Array:
-        return np.array(values, order="C")
+        if values.size < LARGE:
+            return np.array(values, order="C")
+        copy = aligned_empty(values.shape, values.dtype)
+        copy[...] = values
+        return copy
 
     def to_host(self, x: Array) -> NDArray[Any]:
         view: NDArray[Any] = x.view()
@@ -29,9 +48,8 @@ class CpuBackend(ArrayModuleBackend):
         return view
 
     def storage(self, x: Array) -> Storage:
-        while getattr(x, "base", None) is not None:
-            x = x.base
-        return Storage(id(x), x.nbytes)
+        owner = owner_of(x)
+        return Storage(id(owner), owner.nbytes)
 
     def synchronize(self) -> None:
         """NumPy's work is done by the time that it returns."""
@@ -43,12 +61,20 @@ class CpuBackend(ArrayModuleBackend):
             return np.vectorize(math.erf, otypes=[x.dtype])(x)
         return erf(x)
 
+    def _is_large(self, x: Array) -> bool:
+        return x.size >= self._large and _numba_path() is not None
+
+    def _summarise(self, x: Array, dims: Dims) -> statistics.Summary:
+        summary = _numba_path().summarise(x, dims) if self._is_large(x) else None
+        return summary or statistics.summarise(x, dims)
+
     @quietly
     def mean(self, x: Array, dims: Dims) -> Array:
         count = count_along(x.shape, dims)
         if x.dtype == DOUBLE:
-            return np.asarray(statistics.mean_of(statistics.summarise(x, dims), count))
-        return np.asarray(accurate_sum(np, x, dims) / count, x.dtype)
+            return np.asarray(statistics.mean_of(self._summarise(x, dims), count))
+        mean = _numba_path().mean(x, dims) if self._is_large(x) else None
+        return np.asarray(accurate_sum(np, x, dims) / count if mean is None else mean, x.dtype)
 
     @quietly
     def mean_backward(self, upstream: Array, shape: Shape, dims: Dims) -> Array:
@@ -57,7 +83,7 @@ class CpuBackend(ArrayModuleBackend):
 
     @quietly
     def moments(self, x: Array, dims: Dims, divisor: float, root: bool) -> Moments:
-        summary = statistics.summarise(x, dims)
+        summary = self._summarise(x, dims)
         spread = statistics.spread_of(summary, divisor, root)
         mean = statistics.mean_of(summary, count_along(x.shape, dims))
         return Moments(np.asarray(spread, x.dtype), np.asarray(mean, x.dtype), summary)
@@ -68,4 +94,6 @@ class CpuBackend(ArrayModuleBackend):
     ) -> Array:
         summary = cast(statistics.Summary, cache)
         slope = statistics.slope_of(upstream, summary, divisor, root)
+        if self._is_large(x) and summary.scale is None:
+            return np.asarray(_numba_path().gradient(x, dims, summary, slope), x.dtype)
         return np.asarray(statistics.gradient(x, summary, slope, root), x.dtype)

@@ -26,13 +26,13 @@ class Summary(NamedTuple):
     centre: Floats
     residual: Floats
     squares: Floats  # Σ(x − m)²
-    scale: Floats | float = 1.0
+    scale: Floats | None = None
 
 
 def summarise(x: Floats, dims: Dims) -> Summary:
     count = count_along(x.shape, dims)
-    scale = _scale(x, dims) if x.dtype == DOUBLE else 1.0
-    scaled = np.multiply(x, scale, dtype=DOUBLE)
+    scale = _scale(x, dims) if x.dtype == DOUBLE else None
+    scaled = x.astype(DOUBLE) if scale is None else x * scale
     centre = accurate_sum(np, scaled, dims) / count
     deviation = scaled - centre
     residual = accurate_sum(np, deviation, dims) / count
@@ -48,6 +48,8 @@ def _scale(x: Floats, dims: Dims) -> Floats:
 
 
 def mean_of(summary: Summary, count: int) -> Floats:
+    if summary.scale is None:  # The centre already has all the digits that the result can hold.
+        return summary.centre
     # x − centre is exact only for values near the centre. Where they are far apart, the residual
     # is mostly the rounding of that subtraction; beside an Inf it is NaN.
     clustered = summary.squares / count < summary.centre**2
@@ -56,6 +58,8 @@ def mean_of(summary: Summary, count: int) -> Floats:
 
 def spread_of(summary: Summary, divisor: float, root: bool) -> Floats:
     variance = summary.squares / divisor
+    if summary.scale is None:
+        return np.sqrt(variance) if root else variance
     return np.sqrt(variance) / summary.scale if root else variance / summary.scale / summary.scale
 
 
@@ -63,11 +67,11 @@ def slope_of(upstream: Floats, summary: Summary, divisor: float, root: bool) -> 
     """The gradient is a straight line in the deviation. This is its slope, for each slice."""
     if not root:
         return upstream.astype(DOUBLE) * (2 / divisor)
-    std = np.sqrt(summary.squares / divisor)
-    return np.where(std == 0, 0.0, upstream / (divisor * std))
+    # (N − c) · std is √((N − c) · Σ(x − m)²).
+    return np.where(summary.squares, upstream / np.sqrt(summary.squares * divisor), 0.0)
 
 
 def gradient(x: Floats, summary: Summary, slope: Floats, root: bool) -> Floats:
-    deviation = np.multiply(x, summary.scale, dtype=DOUBLE) - summary.centre - summary.residual
-    # In (x − m) / std the scale cancels.
-    return deviation * slope if root else deviation * slope / summary.scale
+    centre, residual, _, scale = summary
+    result = ((x if scale is None else x * scale) - centre - residual) * slope
+    return result if scale is None or root else result / scale  # In (x − m) / std it cancels.

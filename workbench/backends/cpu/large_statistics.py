@@ -1,0 +1,131 @@
+"""The statistics of large tensors: laying the work out for the numba kernels."""
+
+import math
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from workbench.backends.array_module import DOUBLE, HALF, SINGLE
+from workbench.backends.cpu import kernels, threads
+from workbench.backends.cpu.memory import aligned_empty
+from workbench.backends.cpu.statistics import Floats, Summary
+from workbench.backends.geometry import fold, inverse_order, keepdim_shape
+from workbench.backends.protocol import Dims, Shape
+
+SHORTEST_RUN = 32  # Below this, vector instructions do better across slices than along one.
+NARROWEST_ROW = 256
+# Squares of float64 deviations near this would underflow. The NumPy path scales such data.
+TINY = 2.0**-400
+
+
+class Plan:
+    """How the row kernels or the column kernels see a shape, and how threads share it.
+
+    A lane is a row or column for which a kernel keeps totals of its own. A slice may have several.
+    """
+
+    def __init__(self, shape: Shape, dims: Dims) -> None:
+        self.folding = fold(shape, dims)
+        self.kept_shape = keepdim_shape(shape, dims)
+        batch, outer, kept, inner = self.folding.shape
+        self.by_rows = inner >= SHORTEST_RUN or outer == 1
+        if self.by_rows:
+            self.lanes = (batch, 1, kept, 1)
+            self.boxes, self.parts = _cut(self.folding.shape)
+        else:
+            # Narrow rows, such as the three colours of a pixel, are taken several at a time.
+            group = max(1, min(NARROWEST_ROW // (kept * inner), outer // kernels.ROWS_AT_ONCE))
+            self.lanes = (batch, group, kept, inner)
+            extents = (batch, math.ceil(outer / group), group * kept * inner)
+            self.boxes, self.parts = _cut(extents)
+        self.one_lane_each = math.prod(self.lanes) == self.folding.slices
+
+    def arrange(self, x: Floats) -> Floats:
+        """`x` as the kernels take it. numba has no float16."""
+        if self.folding.order is not None:
+            x = x.transpose(self.folding.order)
+        x = np.ascontiguousarray(x, SINGLE if x.dtype == HALF else None)
+        return x.reshape(self.folding.shape if self.by_rows else (self.folding.batch, -1))
+
+    def per_lane(self, table: Floats) -> Floats:
+        """Rows of one value per slice, as rows of one value per lane."""
+        rows, (batch, _, kept, _) = len(table), self.lanes
+        if not self.one_lane_each:
+            repeated = np.broadcast_to(table.reshape(rows, batch, 1, kept, 1), (rows, *self.lanes))
+            table = repeated.copy()
+        return table.reshape(rows, batch, -1)
+
+    def sums(self, arranged: Floats, centre: Floats) -> Floats:
+        """Two rows: Σd and Σd² for each slice, where d = x − centre."""
+        kernel = kernels.row_sums if self.by_rows else kernels.column_sums
+        centres = self.per_lane(centre[None])[0]
+        parts = np.zeros((self.parts, 2, *centres.shape))
+        threads.run(kernel, arranged, centres, parts, self.boxes)
+        sums: Floats = parts[0] if self.parts == 1 else parts.sum(axis=0)
+        if not self.one_lane_each:
+            side_by_side = sums.reshape(2, *self.lanes).swapaxes(2, 3)
+            sums = side_by_side.reshape(2, centre.size, -1).sum(axis=2)
+        return sums.reshape(2, -1)
+
+
+_plan = lru_cache(maxsize=256)(Plan)
+
+
+def _cut(extents: tuple[int, ...]) -> tuple[kernels.Box, int]:
+    """One box for each thread, and into how many parts that splits each slice."""
+    workers = threads.thread_count()
+    long_enough = (axis for axis, extent in enumerate(extents) if extent >= 8 * workers)
+    axis = next(long_enough, extents.index(max(extents)))
+    pieces = min(workers, extents[axis])
+    edges = [extents[axis] * piece // pieces for piece in range(pieces + 1)]
+    whole = [(0, extent) for extent in extents]
+    boxes = [(*whole[:axis], span, *whole[axis + 1 :]) for span in pairwise(edges)]
+    return np.array(
+        boxes, np.int64
+    ), pieces if axis % 2 else 1  # The odd axes are the reduced ones.
+
+
+def summarise(x: Floats, dims: Dims) -> Summary | None:
+    """None if the data is not finite, or needs scaling.
+
+    One pass about 0 is enough, unless too many digits cancel. Then the pass is repeated about the
+    mean just found. float32 data can spare 20 of float64's 29 extra bits, so for it that happens
+    only where the mean is over 1,000 times the standard deviation.
+    """
+    plan = _plan(x.shape, dims)
+    arranged, is_double = plan.arrange(x), x.dtype == DOUBLE
+    summary = np.zeros((3, plan.folding.slices))
+    for _ in range(3):
+        cancelled = kernels.recentre(plan.sums(arranged, summary[0]), plan.folding.count, summary)
+        if math.isnan(cancelled):
+            return None
+        if cancelled <= (1 if is_double else 2**20):
+            break
+    centre, residual, squares = (row.reshape(plan.kept_shape) for row in summary)
+    if is_double and ((np.abs(centre) < TINY) & (squares < TINY**2)).any():
+        return None
+    return Summary(centre, residual, squares)
+
+
+def mean(x: Floats, dims: Dims) -> Floats | None:
+    """The mean of float16 or float32 data. None if it is not finite."""
+    plan = _plan(x.shape, dims)
+    total: Floats = plan.sums(plan.arrange(x), np.zeros(plan.folding.slices))[0]
+    return total.reshape(plan.kept_shape) / plan.folding.count if np.isfinite(total).all() else None
+
+
+def gradient(x: Floats, dims: Dims, summary: Summary, slope: Floats) -> Floats:
+    plan = _plan(x.shape, dims)
+    arranged = plan.arrange(x)
+    centre, residual, squares, slope = map(np.ravel, (*summary[:3], slope))
+    line = np.empty((3, slope.size), SINGLE)  # Twice as many elements then fit in a vector.
+    if x.dtype == DOUBLE or not kernels.narrow_line(centre, residual, squares, slope, line):
+        line = np.stack([centre, residual, slope])
+
+    kernel = kernels.row_gradient if plan.by_rows else kernels.column_gradient
+    line, out = plan.per_lane(line), aligned_empty(arranged.shape, arranged.dtype, arranged)
+    threads.run(kernel, arranged, line, out, plan.boxes)
+    if (order := plan.folding.order) is None:
+        return out.reshape(x.shape)
+    return out.reshape([x.shape[dim] for dim in order]).transpose(inverse_order(order))

@@ -1,0 +1,53 @@
+"""When the numba kernels may use several threads. The results are the same either way.
+
+Some of numba's thread pools abort the process if two threads enter at once, and others if a forked
+child enters at all. Its quickest, OpenMP, waits by spinning: when another program holds one of the
+cores, a call of 1 ms stalls for 8. In all these cases the calling thread works alone.
+"""
+
+import multiprocessing
+import os
+import threading
+import time
+from typing import Any
+
+import numba
+
+from workbench.backends.cpu.statistics import Floats
+
+MOST_THREADS = 16  # These kernels wait for memory, which a few cores saturate.
+# A call has stalled if it took longer than this, which is more than one thread would need.
+STALL_SECONDS, STALL_SECONDS_PER_BYTE = 2e-3, 2.5e-10
+SECONDS_ALONE = 0.25  # After two stalls in a row. Time spent compiling is no stall.
+
+_pool_in_use = threading.Lock()
+_stalls = 0
+_alone_until = 0.0
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _pool_in_use.acquire(blocking=False))
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or what NUMBA_NUM_THREADS says."""
+    return min(int(numba.config.NUMBA_NUM_THREADS), MOST_THREADS)  # type: ignore[attr-defined]
+
+
+def run(loop: Any, x: Floats, *arguments: object) -> None:
+    """Call a loop over the boxes of `x`: compiled and threaded, or else as plain Python."""
+    global _stalls, _alone_until
+    start = time.perf_counter()
+    in_child = multiprocessing.parent_process() is not None
+    if in_child or start < _alone_until or not _pool_in_use.acquire(blocking=False):
+        loop.py_func(x, *arguments)
+        return
+    try:
+        compiled_before = len(loop.overloads)
+        loop(x, *arguments)
+    finally:
+        _pool_in_use.release()
+    end = time.perf_counter()
+    stalled = end - start > STALL_SECONDS + STALL_SECONDS_PER_BYTE * x.nbytes
+    _stalls = _stalls + 1 if stalled and len(loop.overloads) == compiled_before else 0
+    if _stalls >= 2:
+        _alone_until = end + SECONDS_ALONE
