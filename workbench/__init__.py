@@ -6,7 +6,7 @@ The engine speaks PyTorch: `import workbench as wb`, and write `wb` where you wo
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from workbench import autograd
+from workbench import autograd, cuda, linalg
 from workbench.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import DeviceUnavailableError
@@ -38,28 +38,58 @@ from workbench.dtypes import (
     int64,
     set_default_dtype,
 )
-from workbench.ops.arithmetic import add, div, mul, pow, sub
+from workbench.ops.arithmetic import add, div, floor_divide, mul, pow, remainder, sub
 from workbench.ops.convert import clone
+from workbench.ops.diagonals import diag, diagonal, trace, tril, triu
+from workbench.ops.einsum import einsum
+from workbench.ops.gathering import gather, index_select, scatter, scatter_add
+from workbench.ops.indexing import nonzero
+from workbench.ops.joining import cat, stack
 from workbench.ops.logic import (
+    allclose,
     bitwise_and,
     bitwise_not,
     bitwise_or,
     bitwise_xor,
     eq,
+    equal,
     ge,
     gt,
+    isclose,
     isfinite,
     isinf,
     isnan,
     le,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
     lt,
     masked_fill,
     ne,
     where,
 )
-from workbench.ops.matrices import matmul
-from workbench.ops.pointwise import abs, cos, exp, log, neg, relu, sigmoid, sign, sin, sqrt, tanh
-from workbench.ops.reduction import sum
+from workbench.ops.matrices import bmm, dot, matmul, mm, mv, outer
+from workbench.ops.norms import norm
+from workbench.ops.ordering import amax, amin, argmax, argmin, argsort, max, median, min, sort, topk
+from workbench.ops.piecewise import abs, ceil, clamp, floor, maximum, minimum, relu, round, sign
+from workbench.ops.pointwise import (
+    erf,
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    neg,
+    reciprocal,
+    rsqrt,
+    sigmoid,
+    sqrt,
+    square,
+)
+from workbench.ops.products import cumprod, cumsum, prod
+from workbench.ops.reduction import all, any, sum
 from workbench.ops.shape import (
     broadcast_to,
     flatten,
@@ -70,7 +100,10 @@ from workbench.ops.shape import (
     transpose,
     unsqueeze,
 )
-from workbench.ops.statistics import mean, std, std_mean, var, var_mean
+from workbench.ops.slicing import chunk, flip, narrow, split, unbind
+from workbench.ops.softmax import log_softmax, logsumexp, softmax
+from workbench.ops.statistics import cov, mean, std, std_mean, var, var_mean
+from workbench.ops.trigonometry import acos, asin, atan, atan2, cos, cosh, sin, sinh, tan, tanh
 from workbench.placement import Device as device
 from workbench.placement import get_default_device, set_default_device
 from workbench.sampling import Generator, manual_seed, rand, rand_like, randn, randn_like
@@ -84,7 +117,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 half, float, double, int, long = float16, float32, float64, int32, int64
-detach = Tensor.detach
+clip, concat, detach = clamp, cat, Tensor.detach
 
 # Imported on first use, so that the engine starts quickly and runs with NumPy alone.
 _ON_FIRST_USE = {
@@ -95,18 +128,26 @@ _ON_FIRST_USE = {
 }
 
 __all__ = [
-    "DeviceUnavailableError", "Generator", "Tensor", "abs", "add", "arange", "as_tensor",
-    "autograd", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bool", "broadcast_to",
-    "check_statistics", "clone", "cos", "detach", "device", "devices", "div", "double", "dtype",
-    "empty", "empty_like", "enable_grad", "eq", "exp", "eye", "flatten", "float", "float16",
-    "float32", "float64", "from_numpy", "full", "full_like", "ge", "get_default_device",
-    "get_default_dtype", "gradcheck", "gt", "half", "int", "int32", "int64", "is_grad_enabled",
-    "is_tensor", "isfinite", "isinf", "isnan", "le", "linspace", "log", "long", "lt", "manual_seed",
-    "masked_fill", "matmul", "mean", "mul", "ne", "neg", "no_grad", "ones", "ones_like", "permute",
-    "pow", "rand", "rand_like", "randn", "randn_like", "record", "relu", "reshape",
+    "DeviceUnavailableError", "Generator", "Tensor", "abs", "acos", "add", "all", "allclose",
+    "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan",
+    "atan2", "autograd", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool",
+    "broadcast_to", "cat", "ceil", "check_statistics", "chunk", "clamp", "clip", "clone", "concat",
+    "cos", "cosh", "cov", "cuda", "cumprod", "cumsum", "detach", "device", "devices", "diag",
+    "diagonal", "div", "dot", "double", "dtype", "einsum", "empty", "empty_like", "enable_grad",
+    "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "float", "float16", "float32",
+    "float64", "floor", "floor_divide", "from_numpy", "full", "full_like", "gather", "ge",
+    "get_default_device", "get_default_dtype", "gradcheck", "gt", "half", "index_select", "int",
+    "int32", "int64", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le",
+    "linalg", "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logsumexp", "long", "lt", "manual_seed",
+    "masked_fill", "matmul", "max", "maximum", "mean", "median", "min", "minimum", "mm", "mul",
+    "mv", "narrow", "ne", "neg", "no_grad", "nonzero", "norm", "ones", "ones_like", "outer",
+    "permute", "pow", "prod", "rand", "rand_like", "randn", "randn_like", "reciprocal", "record",
+    "relu", "remainder", "reshape", "round", "rsqrt", "scatter", "scatter_add",
     "set_default_device", "set_default_dtype", "set_grad_enabled", "show", "sigmoid", "sign", "sin",
-    "sqrt", "squeeze", "std", "std_mean", "sub", "sum", "t", "tanh", "tensor", "transpose",
-    "unsqueeze", "var", "var_mean", "where", "zeros", "zeros_like",
+    "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean",
+    "sub", "sum", "t", "tan", "tanh", "tensor", "topk", "trace", "transpose", "tril", "triu",
+    "unbind", "unsqueeze", "var", "var_mean", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

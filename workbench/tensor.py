@@ -18,15 +18,25 @@ from workbench.host_data import to_host_array
 from workbench.ops import (
     arithmetic,
     convert,
+    diagonals,
+    gathering,
+    indexing,
+    joining,
     logic,
     matrices,
+    norms,
+    ordering,
+    piecewise,
     pointwise,
+    products,
     reduction,
     slicing,
     statistics,
+    trigonometry,
 )
 from workbench.ops import in_place as writes
 from workbench.ops import shape as shapes
+from workbench.ops import softmax as softmaxes
 from workbench.ops.arguments import one_dim
 from workbench.ops.in_place import in_place
 from workbench.ops.operands import OperandLike, as_operand
@@ -40,7 +50,7 @@ def _reflected(function: Callable[[Any, Any], Tensor]) -> Operator:
     return lambda self, other: function(as_operand(function.__name__, other, self), self)
 
 
-def _equality(function: Operator) -> Callable[[Tensor, object], Any]:
+def _equality(function: Operator) -> Callable[[Tensor, object], Tensor]:
     """`x == None` is False, not an error."""
     comparable = (Variable, int, float, np.ndarray, np.generic)
     return lambda self, other: (
@@ -163,6 +173,9 @@ class Tensor(Variable):
     to = convert.to
     clone = convert.clone
 
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(other)
+
     def cpu(self) -> Tensor:
         return self.to("cpu")
 
@@ -194,13 +207,15 @@ class Tensor(Variable):
     mul = __mul__ = arithmetic.mul
     div = __truediv__ = arithmetic.div
     pow = __pow__ = arithmetic.pow
-    matmul = __matmul__ = matrices.matmul
+    floor_divide = __floordiv__ = arithmetic.floor_divide
+    remainder = __mod__ = arithmetic.remainder
     __radd__ = _reflected(arithmetic.add)
     __rsub__ = _reflected(arithmetic.sub)
     __rmul__ = _reflected(arithmetic.mul)
     __rtruediv__ = _reflected(arithmetic.div)
     __rpow__ = _reflected(arithmetic.pow)
-    __rmatmul__ = _reflected(matrices.matmul)
+    __rfloordiv__ = _reflected(arithmetic.floor_divide)
+    __rmod__ = _reflected(arithmetic.remainder)
 
     def __pos__(self) -> Tensor:
         return self
@@ -208,23 +223,44 @@ class Tensor(Variable):
     # Pointwise
 
     neg = __neg__ = pointwise.neg
-    abs = __abs__ = pointwise.abs
-    sign = pointwise.sign
     exp = pointwise.exp
+    expm1 = pointwise.expm1
     log = pointwise.log
+    log1p = pointwise.log1p
+    log2 = pointwise.log2
+    log10 = pointwise.log10
     sqrt = pointwise.sqrt
-    sin = pointwise.sin
-    cos = pointwise.cos
-    tanh = pointwise.tanh
+    rsqrt = pointwise.rsqrt
+    square = pointwise.square
+    reciprocal = pointwise.reciprocal
     sigmoid = pointwise.sigmoid
-    relu = pointwise.relu
+    erf = pointwise.erf
+    sin = trigonometry.sin
+    cos = trigonometry.cos
+    tan = trigonometry.tan
+    asin = trigonometry.asin
+    acos = trigonometry.acos
+    atan = trigonometry.atan
+    atan2 = trigonometry.atan2
+    sinh = trigonometry.sinh
+    cosh = trigonometry.cosh
+    tanh = trigonometry.tanh
+    abs = __abs__ = piecewise.abs
+    clamp = clip = piecewise.clamp
+    relu = piecewise.relu
+    sign = piecewise.sign
+    floor = piecewise.floor
+    ceil = piecewise.ceil
+    round = piecewise.round
+    maximum = piecewise.maximum
+    minimum = piecewise.minimum
 
     # Comparisons and masks
 
     eq = logic.eq
     ne = logic.ne
-    __eq__ = _equality(logic.eq)
-    __ne__ = _equality(logic.ne)
+    __eq__ = _equality(logic.eq)  # type: ignore[assignment]
+    __ne__ = _equality(logic.ne)  # type: ignore[assignment]
     lt = __lt__ = logic.lt
     le = __le__ = logic.le
     gt = __gt__ = logic.gt
@@ -233,6 +269,13 @@ class Tensor(Variable):
     bitwise_or = __or__ = __ror__ = logic.bitwise_or
     bitwise_xor = __xor__ = __rxor__ = logic.bitwise_xor
     bitwise_not = __invert__ = logic.bitwise_not
+    logical_and = logic.logical_and
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
+    logical_not = logic.logical_not
+    isclose = logic.isclose
+    allclose = logic.allclose
+    equal = logic.equal
     isnan = logic.isnan
     isinf = logic.isinf
     isfinite = logic.isfinite
@@ -250,8 +293,43 @@ class Tensor(Variable):
     std = statistics.std
     var_mean = statistics.var_mean
     std_mean = statistics.std_mean
+    cov = statistics.cov
+    any = reduction.any
+    all = reduction.all
+    max = ordering.max
+    min = ordering.min
+    amax = ordering.amax
+    amin = ordering.amin
+    argmax = ordering.argmax
+    argmin = ordering.argmin
+    sort = ordering.sort
+    argsort = ordering.argsort
+    topk = ordering.topk
+    median = ordering.median
+    prod = products.prod
+    cumsum = products.cumsum
+    cumprod = products.cumprod
+    softmax = softmaxes.softmax
+    log_softmax = softmaxes.log_softmax
+    logsumexp = softmaxes.logsumexp
+    norm = norms.norm
 
-    # Views
+    # Matrices
+
+    matmul = __matmul__ = matrices.matmul
+    __rmatmul__ = _reflected(matrices.matmul)
+    mm = matrices.mm
+    bmm = matrices.bmm
+    mv = matrices.mv
+    dot = matrices.dot
+    outer = matrices.outer
+    tril = diagonals.tril
+    triu = diagonals.triu
+    diag = diagonals.diag
+    diagonal = diagonals.diagonal
+    trace = diagonals.trace
+
+    # Shape and index
 
     reshape = shapes.reshape
     view = shapes.view
@@ -265,7 +343,27 @@ class Tensor(Variable):
     t = shapes.t
     expand = shapes.expand
     broadcast_to = shapes.broadcast_to
-    __getitem__ = slicing.sliced
+    narrow = slicing.narrow
+    split = slicing.split
+    chunk = slicing.chunk
+    unbind = slicing.unbind
+    flip = slicing.flip
+    repeat = joining.repeat
+    gather = gathering.gather
+    index_select = gathering.index_select
+    scatter = gathering.scatter
+    scatter_add = gathering.scatter_add
+    nonzero = indexing.nonzero
+    __getitem__ = indexing.indexed
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.view(other.shape)
+
+    def reshape_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return self.expand(other.shape)
 
     @property
     def T(self) -> Tensor:
@@ -284,6 +382,41 @@ class Tensor(Variable):
     mul_ = __imul__ = in_place(arithmetic.mul)
     div_ = __itruediv__ = in_place(arithmetic.div)
     pow_ = __ipow__ = in_place(arithmetic.pow)
+    floor_divide_ = __ifloordiv__ = in_place(arithmetic.floor_divide)
+    remainder_ = __imod__ = in_place(arithmetic.remainder)
+    neg_ = in_place(pointwise.neg)
+    exp_ = in_place(pointwise.exp)
+    expm1_ = in_place(pointwise.expm1)
+    log_ = in_place(pointwise.log)
+    log1p_ = in_place(pointwise.log1p)
+    sqrt_ = in_place(pointwise.sqrt)
+    rsqrt_ = in_place(pointwise.rsqrt)
+    square_ = in_place(pointwise.square)
+    reciprocal_ = in_place(pointwise.reciprocal)
+    sigmoid_ = in_place(pointwise.sigmoid)
+    erf_ = in_place(pointwise.erf)
+    sin_ = in_place(trigonometry.sin)
+    cos_ = in_place(trigonometry.cos)
+    tan_ = in_place(trigonometry.tan)
+    asin_ = in_place(trigonometry.asin)
+    acos_ = in_place(trigonometry.acos)
+    atan_ = in_place(trigonometry.atan)
+    sinh_ = in_place(trigonometry.sinh)
+    cosh_ = in_place(trigonometry.cosh)
+    tanh_ = in_place(trigonometry.tanh)
+    clamp_ = clip_ = in_place(piecewise.clamp)
+    abs_ = in_place(piecewise.abs)
+    relu_ = in_place(piecewise.relu)
+    sign_ = in_place(piecewise.sign)
+    floor_ = in_place(piecewise.floor)
+    ceil_ = in_place(piecewise.ceil)
+    round_ = in_place(piecewise.round)
+    masked_fill_ = in_place(logic.masked_fill)
+    scatter_ = in_place(gathering.scatter)
+    scatter_add_ = in_place(gathering.scatter_add)
+    tril_ = in_place(diagonals.tril)
+    triu_ = in_place(diagonals.triu)
+    cumsum_ = in_place(products.cumsum)
     __iand__ = in_place(logic.bitwise_and)
     __ior__ = in_place(logic.bitwise_or)
     __ixor__ = in_place(logic.bitwise_xor)

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from workbench.autograd.differentiate import backward, grad
-from workbench.autograd.function import Function, FunctionCtx
+from workbench.autograd.function import Function, FunctionCtx, once_differentiable
 from workbench.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
 from workbench.autograd.graph import GradFn
 from workbench.autograd.last_pass import keep_last_pass
@@ -22,6 +22,7 @@ __all__ = [
     "gradcheck",
     "keep_last_pass",
     "no_grad",
+    "once_differentiable",
     "set_grad_enabled",
 ]
 

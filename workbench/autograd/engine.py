@@ -61,6 +61,8 @@ def walk(
                         inbox.add(edge, gradient)
                 if releaser is not None and node.saved:
                     releaser.release(node)
+                if node.checkpointed:
+                    node.drop_values()
         yield Step(node, upstreams, gradients)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.graph import NO_EDGE, Edge, GradFn, Gradients
 from workbench.autograd.saved import SavedTensors, SavedValue
 from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Backend, HostDType, Shape
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -26,6 +28,7 @@ class Function:
     forward: Callable[..., Any]
     backward: Callable[..., Any]
     setup_context: Callable[..., None] | None = None
+    jvp: Callable[..., Any] | None = None  # Forward mode. Left out, it is derived from `backward`.
 
     def __init__(self) -> None:
         name = type(self).__name__
@@ -124,6 +127,9 @@ class FunctionNode(GradFn):
         outputs = tuple(y._new_handle(linked=False) if is_tensor(y) else y for y in returned)
         self._positions = [position for position, y in enumerate(returned) if is_tensor(y)]
         self._output_count = len(returned)
+        self._input_layouts = [
+            (x.shape, x.dtype.dtype, x._backend) if is_tensor(x) else None for x in inputs
+        ]
         self._join_graph(edges, [outputs[position] for position in self._positions])
 
         known: dict[int, tuple[str, Edge | int]] = {}
@@ -160,15 +166,37 @@ class FunctionNode(GradFn):
             if g is not None:
                 arguments[position] = g._new_handle()  # The rule may change it in place.
             elif ctx._materialize_grads:
-                shape, dtype, backend = output
-                arguments[position] = self._wrap(backend.full(shape, 0, dtype), backend)
+                arguments[position] = self._zeros(*output)
 
+        return self._validate(self._call(self.function.backward, arguments))
+
+    def push_forward(self, tangents: Gradients) -> Gradients | None:
+        if self.function.jvp is None:
+            return None
+        arguments = [
+            self._zeros(*layout) if t is None and layout and self._ctx._materialize_grads else t
+            for t, layout in zip(tangents, self._input_layouts, strict=True)
+        ]
+        results = self._call(self.function.jvp, arguments)
+        if len(results) != self._output_count:
+            raise RuntimeError(
+                f"{self.function.__name__}.jvp returned {len(results)} tangents for "
+                f"{self._output_count} outputs: return one for each"
+            )
+        return [results[position] for position in self._positions]
+
+    def _zeros(self, shape: Shape, dtype: HostDType, backend: Backend) -> Tensor:
+        return self._wrap(backend.full(shape, 0, dtype), backend)
+
+    def _call(self, rule: Callable[..., Any], arguments: Gradients) -> tuple[Any, ...]:
+        """The context holds tensors only during the call: an output among them closes a cycle."""
+        ctx = self._ctx
         ctx._saved = {n: self.unpack(n) if n in self.saved else None for n in self._saved_names}
         try:
-            result = self.function.backward(ctx, *arguments)
+            result = rule(ctx, *arguments)
         finally:
             ctx._saved = {}
-        return self._validate(tuple(result) if isinstance(result, tuple | list) else (result,))
+        return tuple(result) if isinstance(result, tuple | list) else (result,)
 
     def _validate(self, gradients: tuple[Any, ...]) -> Gradients:
         expected = len(self.next_functions)
@@ -184,6 +212,40 @@ class FunctionNode(GradFn):
                     "return a tensor or None"
                 )
         return [g if g is None else g._current() for g in gradients[:expected]]
+
+
+class _NotDifferentiableTwice(Function):
+    """Marks gradients from a `once_differentiable` rule, so that going through them raises."""
+
+    @staticmethod
+    def forward(ctx: Any, rule: str, gradient: Tensor, *depends_on: Tensor) -> Tensor:
+        ctx.rule = rule
+        return gradient
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> None:
+        raise RuntimeError(
+            f"{ctx.rule} is marked once_differentiable, so it has no second derivative and no "
+            "forward mode. Write it in tensor ops and remove the mark"
+        )
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a `backward` that cuts the graph: a second derivative then raises, and is not wrong."""
+
+    @functools.wraps(backward)
+    def run(ctx: FunctionCtx, *upstreams: Tensor | None) -> Any:
+        with grad_mode(False):
+            result = backward(ctx, *upstreams)
+        if not state.recording:
+            return result
+        sources = (*upstreams, *ctx.saved_tensors)
+        return tuple(
+            _NotDifferentiableTwice.apply(backward.__qualname__, g, *sources) if is_tensor(g) else g
+            for g in (result if isinstance(result, tuple | list) else (result,))
+        )
+
+    return run
 
 
 def _input_names(function: type[Function]) -> Iterator[str]:

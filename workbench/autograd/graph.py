@@ -38,6 +38,8 @@ class GradFn:
     saved: Mapping[str, SavedValue] = MappingProxyType({})
     cache: object = None  # For a fused kernel only. A rule that read it would lose its derivative.
     released = False
+    checkpointed = False  # Its values exist only from a checkpoint's turn until its own.
+    ran_on_host = False  # The device has no kernel for this op.
     _hooks: dict[int, list[Hook]] | None = None
     _retainers: dict[int, weakref.ref[Tensor]] | None = None
     _call_site: CallSite
@@ -55,6 +57,13 @@ class GradFn:
         `upstreams` has one entry per output, and None for an output that was not used.
         """
         raise NotImplementedError
+
+    def push_forward(self, tangents: Gradients) -> Gradients | None:
+        """The outputs' tangents from the inputs', or None to have them derived from `backward`."""
+        return None
+
+    def recompute(self) -> None:
+        """Give older nodes their values back, if this is a checkpoint that took them away."""
 
     def settings(self) -> dict[str, object]:
         """The arguments of the call, other than tensors."""
@@ -90,6 +99,12 @@ class GradFn:
         return tensor
 
     def released_error(self) -> RuntimeError:
+        if self.checkpointed and not self.released:
+            return RuntimeError(
+                f"{self.name()}: its saved values were dropped by a checkpoint, and come back only "
+                "in a backward pass through that checkpoint's outputs. Return this value from the "
+                "checkpointed function, too"
+            )
         return RuntimeError(
             f"{self.name()}: its saved values ({', '.join(self.saved)}) were released by an "
             "earlier backward pass. To go through the graph a second time, pass retain_graph=True "

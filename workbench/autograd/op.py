@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, GradFn, Gradients
@@ -42,6 +43,8 @@ class Op(GradFn):
     """
 
     output_names: ClassVar[tuple[str, ...]] = ("output",)
+    # What forward mode may assume. Without a kind, it differentiates the backward rule.
+    kind: ClassVar[Literal["pointwise", "linear", "bilinear"] | None] = None
     _input_names: ClassVar[tuple[str, ...]]
     _rules: ClassVar[tuple[_Rule | None, ...]]
     forward: Callable[..., Any]
@@ -73,7 +76,7 @@ class Op(GradFn):
                 x = x._array
             arrays.append(x)
         assert first is not None
-        self.backend = first._backend
+        self.backend, self._wrap = first._backend, first._wrap
 
         result = self.forward(*arrays)
         results = result if len(self.output_names) > 1 else (result,)
@@ -114,6 +117,32 @@ class Op(GradFn):
             for rule, is_needed in zip(self._rules, needed, strict=True)
         ]
 
+    def push_forward(self, tangents: Gradients) -> Gradients | None:
+        moving = [(position, t) for position, t in enumerate(tangents) if t is not None]
+        if self.kind == "pointwise":  # The Jacobian is diagonal, so it is its own transpose.
+            shape = self.outputs[0][0]
+            terms = [
+                self.backward([t.expand(shape)], [i == position for i in range(len(tangents))])[
+                    position
+                ]
+                for position, t in moving
+            ]
+        elif self.kind == "bilinear":
+            terms = [self._again(len(tangents), {position: t}) for position, t in moving]
+        elif self.kind == "linear" and len(moving) + len(self.saved) == len(tangents):
+            terms = [self._again(len(tangents), dict(moving))]
+        else:
+            return None
+        found = [term for term in terms if term is not None]
+        return [sum(found[1:], found[0]) if found else None]
+
+    def _again(self, count: int, replaced: dict[int, Tensor]) -> Tensor:
+        """This op once more, with some inputs replaced and the others as they were saved."""
+        inputs = [
+            replaced[i] if i in replaced else self._read(self._input_names[i]) for i in range(count)
+        ]
+        return dataclasses.replace(self)(*inputs)  # type: ignore[type-var]
+
     def _read(self, name: str) -> Tensor | Number:
         return self._numbers[name] if name in self._numbers else self.unpack(name)
 
@@ -126,6 +155,17 @@ class Op(GradFn):
             f"{type(self).__name__.lower()}: expected all tensors on one device, got {one.name} "
             f'and {another.name}. Move one of them, as in x.to("{another.name}")'
         )
+
+
+def on_tensors(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a `forward` of many steps be written in tensor ops. They leave no nodes of their own."""
+
+    @functools.wraps(forward)
+    def run(self: Op, *arrays: Any) -> Any:
+        result = forward(self, *[self._wrap(array, self.backend) for array in arrays])
+        return tuple(y._array for y in result) if isinstance(result, tuple) else result._array
+
+    return run
 
 
 def _parameters(method: Callable[..., Any], skip: int) -> tuple[str, ...]:

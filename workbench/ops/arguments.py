@@ -22,19 +22,34 @@ DimsLike: TypeAlias = int | Sequence[int] | None
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
 
+def _respell(caller: str, keywords: dict[str, Any]) -> None:
+    for theirs, ours in _NUMPY_SPELLINGS.items():
+        if theirs in keywords:
+            if ours in keywords:
+                raise TypeError(f"{caller}: got both {ours} and {theirs}; pass only one")
+            keywords[ours] = keywords.pop(theirs)
+
+
+def with_numpy_spellings(function: Callable[P, R]) -> Callable[P, R]:
+    """Accept NumPy's `axis=` and `keepdims=` too."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        _respell(function.__name__, kwargs)
+        return function(*args, **kwargs)
+
+    return run
+
+
 def tensor_function(function: Callable[P, R]) -> Callable[P, R]:
-    """Insist on a tensor as `input`, and accept NumPy's `axis=` and `keepdims=` too."""
+    """Insist on a tensor as `input`, and accept NumPy's spellings."""
     name = function.__name__
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
         require_tensor(name, args[0] if args else kwargs.get("input"))
         if kwargs:
-            for theirs, ours in _NUMPY_SPELLINGS.items():
-                if theirs in kwargs:
-                    if ours in kwargs:
-                        raise TypeError(f"{name}: got both {ours} and {theirs}; pass only one")
-                    kwargs[ours] = kwargs.pop(theirs)
+            _respell(name, kwargs)
         return function(*args, **kwargs)
 
     return run

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 class BinaryOp(Op):
+    kind = "pointwise"
     function: ClassVar[Binary]
 
     def forward(self, input: Array, other: Array) -> Array:
@@ -99,14 +100,68 @@ class Div(BinaryOp):
         return -upstream * (input / other / other)  # b² alone could overflow.
 
 
-def div(input: OperandLike, other: OperandLike) -> Tensor:
-    """input / other, which is a float even for integers."""
-    return Div()(*pair("div", input, other, floats=True))
+def div(input: OperandLike, other: OperandLike, *, rounding_mode: str | None = None) -> Tensor:
+    """input / other: a float even for integers, unless rounded by "floor" or "trunc"."""
+    if rounding_mode is None:
+        return Div()(*pair("div", input, other, floats=True))
+    if rounding_mode not in ("floor", "trunc"):
+        raise RuntimeError(f'div: rounding_mode is {rounding_mode!r}; use "floor", "trunc" or None')
+    a, b = _dividend_and_divisor("div", input, other)
+    if rounding_mode == "floor":
+        return FloorDivide()(a, b)
+    size = FloorDivide()(abs(a), abs(b))
+    return (-size).where((a < 0) ^ (b < 0), size)
+
+
+def _dividend_and_divisor(caller: str, input: OperandLike, other: OperandLike) -> tuple[Any, Any]:
+    a, b = pair(caller, input, other)
+    if _are_bools(a, b):
+        raise RuntimeError(f"{caller}: bools cannot be divided; convert them with .long()")
+    if not result_type(a, b).is_floating_point and _anywhere(b == 0):
+        raise ZeroDivisionError(f"{caller}: an integer divisor is 0; floats would give Inf or NaN")
+    return a, b
+
+
+class FloorDivide(BinaryOp):
+    """∂L/∂a = 0
+    ∂L/∂b = 0"""
+
+    function = "floor_divide"
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return upstream._filled(0)
+
+    backward_other = backward_input
+
+
+def floor_divide(input: OperandLike, other: OperandLike) -> Tensor:
+    """input // other"""
+    return FloorDivide()(*_dividend_and_divisor("floor_divide", input, other))
+
+
+class Remainder(BinaryOp):
+    """∂L/∂a = g
+    ∂L/∂b = −g · floor(a / b)"""
+
+    function = "remainder"
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return upstream
+
+    def backward_other(self, upstream: Tensor, input: Operand, other: Tensor) -> Tensor:
+        return -upstream * floor_divide(input, other)
+
+
+def remainder(input: OperandLike, other: OperandLike) -> Tensor:
+    """input % other, which has the sign of `other`."""
+    return Remainder()(*_dividend_and_divisor("remainder", input, other))
 
 
 class Pow(Op):
     """∂L/∂a = g · b · a^(b − 1), and 0 where b is 0
     ∂L/∂b = g · y · log(a), and 0 where a is 0 and b ≥ 0"""
+
+    kind = "pointwise"
 
     def forward(self, input: Array, exponent: Array) -> Array:
         return self.backend.binary("pow", input, exponent)
@@ -128,12 +183,12 @@ def pow(input: OperandLike, exponent: OperandLike) -> Tensor:
     """input to the power of exponent. Either may be a number."""
     a, b = pair("pow", input, exponent)
     dtype = result_type(a, b)
-    if not dtype.is_floating_point and (dtype is bool_ or _any_negative(b)):
+    if not dtype.is_floating_point and (dtype is bool_ or _anywhere(b < 0)):
         raise RuntimeError(
             f"pow: {dtype.name} cannot take this exponent; convert the base with .float()"
         )
     return Pow()(a if is_tensor(a) else b._filled(a, ()), b)
 
 
-def _any_negative(x: Operand) -> bool:
-    return bool((x < 0).sum() if is_tensor(x) else x < 0)
+def _anywhere(mask: Operand) -> bool:
+    return bool(mask.any() if is_tensor(mask) else mask)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Clone(Op):
     """∂L/∂x = g"""
 
+    kind = "linear"
+
     def forward(self, input: Array) -> Array:
         return input  # Arrays never change, so a new handle is as good as a copy.
 
@@ -34,6 +36,7 @@ def clone(input: Tensor) -> Tensor:
 class ToCopy(Op):
     """∂L/∂x = g, taken back to the dtype and device of x"""
 
+    kind = "linear"
     dtype: DType
     device: str
     from_dtype: DType

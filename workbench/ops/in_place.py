@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from workbench.autograd.aliasing import write
 from workbench.autograd.grad_mode import state
-from workbench.autograd.variable import is_tensor
 from workbench.dtypes import category
-from workbench.ops.operands import OperandLike, as_operand, convert
-from workbench.ops.shape import broadcasts_to
+from workbench.ops.indexing import as_new_values, is_basic, with_replaced
+from workbench.ops.operands import OperandLike
 from workbench.ops.slicing import CopySlices, sliced
 
 if TYPE_CHECKING:
@@ -42,18 +41,7 @@ def in_place(
 
 
 def _overwrite(caller: str, input: Tensor, source: OperandLike) -> Tensor:
-    value = as_operand(caller, source, input)
-    if not is_tensor(value):
-        value = input._filled(convert(caller, value, input.dtype))
-    while value.ndim > input.ndim and value.shape[0] == 1:
-        value = value[0]
-    if not broadcasts_to(value.shape, input.shape):
-        raise RuntimeError(
-            f"{caller}: a value of shape {value.shape} does not broadcast to shape {input.shape}"
-        )
-    value = value.to(input)
-    if value.shape != input.shape:
-        value = value.expand(input.shape)
+    value = as_new_values(caller, source, input, input.shape)
     if state.recording and (input.requires_grad or value.requires_grad):
         # What was overwritten stays in the graph, with a gradient of 0.
         value = CopySlices(tuple(map(range, input.shape)), input.shape)(input, value)
@@ -78,4 +66,7 @@ def zero_(input: Tensor) -> Tensor:
 
 def assign(input: Tensor, key: Any, value: OperandLike) -> None:
     """input[key] = value"""
-    _overwrite("assignment", sliced(input, key), value)
+    if is_basic(key):
+        _overwrite("assignment", sliced(input, key), value)
+    else:
+        write("assignment", *with_replaced(input, key, value))

@@ -8,9 +8,18 @@ from typing import TYPE_CHECKING
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array, Binary, Comparison
-from workbench.dtypes import bool_
+from workbench.dtypes import bool_, float16
+from workbench.host_data import to_host_array
 from workbench.ops.arguments import broadcast_shape, require_tensor, tensor_function
-from workbench.ops.operands import OperandLike, as_operand, convert, pair, result_type
+from workbench.ops.operands import (
+    OperandLike,
+    as_floats,
+    as_operand,
+    convert,
+    pair,
+    result_type,
+    widened,
+)
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -25,34 +34,42 @@ class Compare(Op):
         return self.backend.compare(self.function, input, other)
 
 
+def _compare(function: Comparison, input: OperandLike, other: OperandLike) -> Tensor:
+    a, b = pair(function, input, other)
+    if is_tensor(a) != is_tensor(b) and result_type(a, b) is float16:
+        # Rounded as the tensor's own values were, or `x == 0.1` could never hold.
+        a, b = (x if is_tensor(x) else to_host_array(function, x, float16).item() for x in (a, b))
+    return Compare(function)(a, b)
+
+
 def eq(input: OperandLike, other: OperandLike) -> Tensor:
     """input == other"""
-    return Compare("eq")(*pair("eq", input, other))
+    return _compare("eq", input, other)
 
 
 def ne(input: OperandLike, other: OperandLike) -> Tensor:
     """input != other"""
-    return Compare("ne")(*pair("ne", input, other))
+    return _compare("ne", input, other)
 
 
 def lt(input: OperandLike, other: OperandLike) -> Tensor:
     """input < other"""
-    return Compare("lt")(*pair("lt", input, other))
+    return _compare("lt", input, other)
 
 
 def le(input: OperandLike, other: OperandLike) -> Tensor:
     """input <= other"""
-    return Compare("le")(*pair("le", input, other))
+    return _compare("le", input, other)
 
 
 def gt(input: OperandLike, other: OperandLike) -> Tensor:
     """input > other"""
-    return Compare("gt")(*pair("gt", input, other))
+    return _compare("gt", input, other)
 
 
 def ge(input: OperandLike, other: OperandLike) -> Tensor:
     """input >= other"""
-    return Compare("ge")(*pair("ge", input, other))
+    return _compare("ge", input, other)
 
 
 @tensor_function
@@ -71,6 +88,39 @@ def isinf(input: Tensor) -> Tensor:
 def isfinite(input: Tensor) -> Tensor:
     """Where the value is neither NaN nor infinite."""
     return gt(input, -math.inf) & lt(input, math.inf)
+
+
+@tensor_function
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Where |input − other| ≤ atol + rtol · |other|."""
+    if require_tensor("isclose", other).dtype is not input.dtype or rtol < 0 or atol < 0:
+        raise RuntimeError(
+            f"isclose: expected one dtype and tolerances of 0 or more, got {input.dtype.name}, "
+            f"{other.dtype.name}, rtol={rtol} and atol={atol}; .to(dtype) converts"
+        )
+    broadcast_shape("isclose", input.shape, other.shape)
+    a, b = (widened(as_floats("isclose", x.detach())) for x in (input, other))
+    if input.is_floating_point():
+        gap = (a - b).abs()
+    else:  # Large integers lose their last digits as floats.
+        gap = as_floats("isclose", input.long() - other.long()).abs()
+    close = (input == other) | (isfinite(gap) & (gap <= atol + rtol * b.abs()))
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+@tensor_function
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes and all the values are the same."""
+    return input.shape == require_tensor("equal", other).shape and bool(eq(input, other).all())
 
 
 class Bitwise(Op):
@@ -113,12 +163,38 @@ def bitwise_not(input: Tensor) -> Tensor:
     return _bitwise("xor", input, True if input.dtype is bool_ else -1)
 
 
+@tensor_function
+def logical_and(input: Tensor, other: Tensor) -> Tensor:
+    """Where both are not zero."""
+    return _bitwise("and", input.bool(), require_tensor("logical_and", other).bool())
+
+
+@tensor_function
+def logical_or(input: Tensor, other: Tensor) -> Tensor:
+    """Where either is not zero."""
+    return _bitwise("or", input.bool(), require_tensor("logical_or", other).bool())
+
+
+@tensor_function
+def logical_xor(input: Tensor, other: Tensor) -> Tensor:
+    """Where exactly one is not zero."""
+    return _bitwise("xor", input.bool(), require_tensor("logical_xor", other).bool())
+
+
+@tensor_function
+def logical_not(input: Tensor) -> Tensor:
+    """Where the value is zero."""
+    return ~input.bool()
+
+
 class Where(Op):
     """∂L/∂a = g where the condition holds, and 0 elsewhere
     ∂L/∂b = g where it does not, and 0 elsewhere
 
     The 0 goes on into the branch that was not picked, and 0 · Inf there is still NaN.
     """
+
+    kind = "pointwise"
 
     def forward(self, condition: Array, input: Array, other: Array) -> Array:
         return self.backend.where(condition, input, other)

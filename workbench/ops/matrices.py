@@ -10,6 +10,7 @@ from workbench.backends.protocol import Array, Shape
 from workbench.dtypes import bool_
 from workbench.ops.arguments import broadcast_shape, require_tensor, tensor_function
 from workbench.ops.operands import as_operand
+from workbench.ops.shape import reshaped
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -22,6 +23,7 @@ class Matmul(Op):
     A vector counts as one row on the left, and as one column on the right.
     """
 
+    kind = "bilinear"
     input_shape: Shape
     other_shape: Shape
 
@@ -47,32 +49,71 @@ class Matmul(Op):
 
     def backward_input(self, upstream: Tensor, other: Tensor) -> Tensor:
         a, b, product = self.as_matrices()
-        gradient = _as(product, upstream) @ _as(b, other).mT
-        return _as(self.input_shape, gradient.sum_to_size(a))
+        gradient = reshaped(upstream, product) @ reshaped(other, b).mT
+        return reshaped(gradient.sum_to_size(a), self.input_shape)
 
     def backward_other(self, upstream: Tensor, input: Tensor) -> Tensor:
         a, b, product = self.as_matrices()
-        gradient = _as(a, input).mT @ _as(product, upstream)
-        return _as(self.other_shape, gradient.sum_to_size(b))
-
-
-def _as(shape: Shape, x: Tensor) -> Tensor:
-    return x if x.shape == shape else x.reshape(shape)
+        gradient = reshaped(input, a).mT @ reshaped(upstream, product)
+        return reshaped(gradient.sum_to_size(b), self.other_shape)
 
 
 @tensor_function
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """input @ other, for vectors, matrices and batches of matrices, which broadcast."""
-    other = require_tensor("matmul", as_operand("matmul", other, input))
+    return _product("matmul", input, require_tensor("matmul", as_operand("matmul", other, input)))
+
+
+def _product(caller: str, input: Tensor, other: Tensor) -> Tensor:
     a, b = input.shape, other.shape
     if not a or not b or a[-1] != b[-min(len(b), 2)]:
         raise RuntimeError(
-            f"matmul: shapes {a} and {b} cannot be multiplied. The first must have as many "
+            f"{caller}: shapes {a} and {b} cannot be multiplied. The first must have as many "
             "columns as the second has rows; a .T may be missing"
         )
     if input.dtype is not other.dtype or input.dtype is bool_:
         raise RuntimeError(
-            f"matmul: expected numbers of one dtype, got {input.dtype.name} and "
+            f"{caller}: expected numbers of one dtype, got {input.dtype.name} and "
             f"{other.dtype.name}; convert them with .float() or .to(dtype)"
         )
     return Matmul(a, b)(input, other)
+
+
+def _with_ranks(caller: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> None:
+    if (require_tensor(caller, a).ndim, require_tensor(caller, b).ndim) != ranks:
+        raise RuntimeError(
+            f"{caller}: expected {ranks[0]} and {ranks[1]} dims, got shapes {a.shape} and "
+            f"{b.shape}; matmul and einsum take any"
+        )
+
+
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    _with_ranks("dot", (1, 1), input, tensor)
+    return _product("dot", input, tensor)
+
+
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """A matrix times a vector."""
+    _with_ranks("mv", (2, 1), input, vec)
+    return _product("mv", input, vec)
+
+
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """A matrix times a matrix."""
+    _with_ranks("mm", (2, 2), input, mat2)
+    return _product("mm", input, mat2)
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Two equally long batches of matrices, multiplied pair by pair."""
+    _with_ranks("bmm", (3, 3), input, mat2)
+    if len(input) != len(mat2):
+        raise RuntimeError(f"bmm: batches {input.shape} and {mat2.shape} differ; matmul broadcasts")
+    return _product("bmm", input, mat2)
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of all products input[i] · vec2[j]."""
+    _with_ranks("outer", (1, 1), input, vec2)
+    return input.unsqueeze(1) * vec2

@@ -13,6 +13,8 @@ from workbench.dtypes import (
     BY_NUMPY,
     DType,
     dtype_of_number,
+    float16,
+    float32,
     get_default_dtype,
     promote,
     require_support,
@@ -31,6 +33,11 @@ def as_floats(caller: str, input: Tensor) -> Tensor:
     """Integers and bools become the default float dtype."""
     is_float = require_tensor(caller, input)._array.dtype.kind == "f"
     return input if is_float else input.to(get_default_dtype())
+
+
+def widened(x: Tensor) -> Tensor:
+    """float16 is too narrow for the steps of a formula. The engine rounds a gradient back."""
+    return x.to(float32) if x.dtype is float16 else x
 
 
 def pair(caller: str, a: Any, b: Any, floats: bool = False) -> tuple[Any, Any]:
@@ -62,10 +69,14 @@ def as_operand(caller: str, value: Any, like: Tensor) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, np.ndarray):
-        values = to_host_array(caller, value)
-        require_support(like._backend, BY_NUMPY[values.dtype])
-        return like._wrap(like._backend.from_host(values), like._backend)
+        return constant(to_host_array(caller, value), like)
     return value if isinstance(value, bool | int | float) else require_tensor(caller, value)
+
+
+def constant(values: NDArray[Any], like: Tensor) -> Tensor:
+    """A copy of a host array on the device of `like`."""
+    require_support(like._backend, BY_NUMPY[values.dtype])
+    return like._wrap(like._backend.from_host(values), like._backend)
 
 
 def result_type(*operands: Any) -> DType:

@@ -1,20 +1,22 @@
-"""Functions of one tensor, applied to each element."""
+"""Smooth functions of one tensor, applied to each element."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, ClassVar
 
-from workbench.autograd.op import Op
+from workbench.autograd.op import Op, on_tensors
 from workbench.backends.protocol import Array, Unary
 from workbench.dtypes import bool_
 from workbench.ops.arguments import require_tensor
-from workbench.ops.operands import as_floats
+from workbench.ops.operands import as_floats, widened
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
 
 
 class UnaryOp(Op):
+    kind = "pointwise"
     function: ClassVar[Unary]
 
     def forward(self, input: Array) -> Array:
@@ -57,6 +59,20 @@ def exp(input: Tensor) -> Tensor:
     return Exp()(as_floats("exp", input))
 
 
+class Expm1(UnaryOp):
+    """∂L/∂x = g · eˣ"""
+
+    function = "expm1"
+
+    def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
+        return upstream * input.exp()
+
+
+def expm1(input: Tensor) -> Tensor:
+    """eˣ − 1, accurate near 0."""
+    return Expm1()(as_floats("expm1", input))
+
+
 class Log(UnaryOp):
     """∂L/∂x = g / x"""
 
@@ -69,6 +85,30 @@ class Log(UnaryOp):
 def log(input: Tensor) -> Tensor:
     """The natural logarithm."""
     return Log()(as_floats("log", input))
+
+
+class Log1p(UnaryOp):
+    """∂L/∂x = g / (1 + x)"""
+
+    function = "log1p"
+
+    def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
+        return upstream / (1 + input)
+
+
+def log1p(input: Tensor) -> Tensor:
+    """log(1 + x), accurate near 0."""
+    return Log1p()(as_floats("log1p", input))
+
+
+def log2(input: Tensor) -> Tensor:
+    """The logarithm to base 2."""
+    return log(as_floats("log2", input)) / math.log(2)
+
+
+def log10(input: Tensor) -> Tensor:
+    """The logarithm to base 10."""
+    return log(as_floats("log10", input)) / math.log(10)
 
 
 class Sqrt(UnaryOp):
@@ -85,46 +125,32 @@ def sqrt(input: Tensor) -> Tensor:
     return Sqrt()(as_floats("sqrt", input))
 
 
-class Sin(UnaryOp):
-    """∂L/∂x = g · cos(x)"""
+class Rsqrt(Op):
+    """∂L/∂x = −g · y³ / 2"""
 
-    function = "sin"
+    kind = "pointwise"
 
-    def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
-        return upstream * input.cos()
-
-
-def sin(input: Tensor) -> Tensor:
-    """The sine of an angle in radians."""
-    return Sin()(as_floats("sin", input))
-
-
-class Cos(UnaryOp):
-    """∂L/∂x = −g · sin(x)"""
-
-    function = "cos"
-
-    def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
-        return -upstream * input.sin()
-
-
-def cos(input: Tensor) -> Tensor:
-    """The cosine of an angle in radians."""
-    return Cos()(as_floats("cos", input))
-
-
-class Tanh(UnaryOp):
-    """∂L/∂x = g · (1 − y²)"""
-
-    function = "tanh"
+    @on_tensors
+    def forward(self, input: Tensor) -> Tensor:
+        return (1 / widened(input).sqrt()).to(input.dtype)
 
     def backward_input(self, upstream: Tensor, output: Tensor) -> Tensor:
-        return upstream * (1 - output * output)
+        return -0.5 * upstream * output * output * output
 
 
-def tanh(input: Tensor) -> Tensor:
-    """The hyperbolic tangent."""
-    return Tanh()(as_floats("tanh", input))
+def rsqrt(input: Tensor) -> Tensor:
+    """1 / √x"""
+    return Rsqrt()(as_floats("rsqrt", input))
+
+
+def square(input: Tensor) -> Tensor:
+    """x²"""
+    return require_tensor("square", input) ** 2
+
+
+def reciprocal(input: Tensor) -> Tensor:
+    """1 / x"""
+    return 1 / require_tensor("reciprocal", input)
 
 
 class Sigmoid(UnaryOp):
@@ -141,48 +167,15 @@ def sigmoid(input: Tensor) -> Tensor:
     return Sigmoid()(as_floats("sigmoid", input))
 
 
-class Relu(Op):
-    """∂L/∂x = g where y > 0, and 0 elsewhere"""
+class Erf(UnaryOp):
+    """∂L/∂x = g · 2 exp(−x²) / √π"""
 
-    def forward(self, input: Array) -> Array:
-        return self.backend.binary("maximum", input, 0)
-
-    def backward_input(self, upstream: Tensor, output: Tensor) -> Tensor:
-        return upstream.masked_fill(output <= 0, 0)
-
-
-def relu(input: Tensor) -> Tensor:
-    """max(x, 0)"""
-    return Relu()(as_signed("relu", input))
-
-
-class Abs(UnaryOp):
-    """∂L/∂x = g · sign(x), which is 0 at 0"""
-
-    function = "abs"
+    function = "erf"
 
     def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
-        return upstream * input.sign()
+        return upstream * (2 / math.sqrt(math.pi)) * (-input * input).exp()
 
 
-def abs(input: Tensor) -> Tensor:
-    """|x|"""
-    return Abs()(as_signed("abs", input))
-
-
-class StepFunction(UnaryOp):
-    """Flat wherever it has a slope at all."""
-
-    def backward_input(self, upstream: Tensor) -> Tensor:
-        return upstream._filled(0)
-
-
-class Sign(StepFunction):
-    """∂L/∂x = 0"""
-
-    function = "sign"
-
-
-def sign(input: Tensor) -> Tensor:
-    """−1, 0 or 1."""
-    return Sign()(as_signed("sign", input))
+def erf(input: Tensor) -> Tensor:
+    """The error function."""
+    return Erf()(as_floats("erf", input))

@@ -1,4 +1,4 @@
-"""Sums, and what all reductions over dims have in common."""
+"""Sums, `any` and `all`, and what all reductions over dims have in common."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from workbench.ops.arguments import (
     tensor_function,
     without_dims,
 )
-from workbench.ops.shape import Expand, Reshape, Sizes, broadcasts_to
+from workbench.ops.shape import Expand, Sizes, broadcasts_to, reshaped
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -35,8 +35,7 @@ class Reduction(Op):
 
     def with_dims_kept(self, reduced: Tensor) -> Tensor:
         """Something shaped like the output, lined up to broadcast against the input."""
-        shape = keepdim_shape(self.input_shape, self.dims)
-        return reduced if reduced.shape == shape else Reshape(reduced.shape, shape)(reduced)
+        return reshaped(reduced, keepdim_shape(self.input_shape, self.dims))
 
     def spread_back(self, reduced: Tensor) -> Tensor:
         """Something shaped like the output, repeated for each element that went into it."""
@@ -53,6 +52,8 @@ def reduction_settings(
 
 class Sum(Reduction):
     """∂L/∂x = g, for each element that was added"""
+
+    kind = "linear"
 
     def forward(self, input: Array) -> Array:
         return self.shaped_as_asked(self.backend.reduce("sum", input, self.dims))
@@ -89,4 +90,16 @@ def sum_to_size(input: Tensor, *size: Sizes) -> Tensor:
     if dims:
         keepdim = dims != tuple(range(added))
         input = Sum(input.shape, dims, keepdim)(as_accumulated(input, None))
-    return input if input.shape == shape else Reshape(input.shape, shape)(input)
+    return reshaped(input, shape)
+
+
+@tensor_function
+def any(input: Tensor, dim: DimsLike = None, keepdim: bool = False) -> Tensor:
+    """Whether some value along `dim` is not zero."""
+    return Sum(*reduction_settings("any", input, dim, keepdim))(input.bool().long()) > 0
+
+
+@tensor_function
+def all(input: Tensor, dim: DimsLike = None, keepdim: bool = False) -> Tensor:
+    """Whether no value along `dim` is zero."""
+    return Sum(*reduction_settings("all", input, dim, keepdim))((~input.bool()).long()) == 0

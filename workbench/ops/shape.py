@@ -32,6 +32,7 @@ Sizes = int | Sequence[int]
 class Reshape(Op):
     """∂L/∂x = g, in the shape of x"""
 
+    kind = "linear"
     input_shape: Shape
     shape: Shape
 
@@ -48,7 +49,12 @@ class Reshape(Op):
         return layout.reshape(self.shape)
 
 
-def _reshaped_view(input: Tensor, shape: Shape) -> Tensor:
+def reshaped(input: Tensor, shape: Shape) -> Tensor:
+    """For use inside ops: no checks, no aliasing, and no node if nothing changes."""
+    return input if input.shape == shape else Reshape(input.shape, shape)(input)
+
+
+def reshaped_view(input: Tensor, shape: Shape) -> Tensor:
     return take_view(input, partial(Reshape, input.shape, shape))
 
 
@@ -83,7 +89,7 @@ def reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) ->
         raise TypeError("reshape: got the shape twice; pass it only once")
     resolved = _resolve("reshape", input, sizes if shape is None else (shape,))
     if _can_be_viewed(input, resolved):
-        return _reshaped_view(input, resolved)
+        return reshaped_view(input, resolved)
     return Reshape(input.shape, resolved)(input)
 
 
@@ -95,7 +101,7 @@ def view(input: Tensor, *sizes: Sizes) -> Tensor:
             f"view: this tensor of shape {input.shape} is not contiguous, so it has no view of "
             f"shape {shape}; use .reshape(), or call .contiguous() first"
         )
-    return _reshaped_view(input, shape)
+    return reshaped_view(input, shape)
 
 
 def is_contiguous(input: Tensor) -> bool:
@@ -124,19 +130,20 @@ def squeeze(input: Tensor, dim: DimsLike = None) -> Tensor:
     """Drop the dims of size 1, or those among `dim`."""
     asked = () if dim in ((), []) else reduced_dims("squeeze", dim, input.shape)
     dropped = tuple(each for each in asked if input.shape[each] == 1)
-    return _reshaped_view(input, without_dims(input.shape, dropped))
+    return reshaped_view(input, without_dims(input.shape, dropped))
 
 
 @tensor_function
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert a dim of size 1."""
     at = one_dim("unsqueeze", dim, input.shape, extra=1)
-    return _reshaped_view(input, (*input.shape[:at], 1, *input.shape[at:]))
+    return reshaped_view(input, (*input.shape[:at], 1, *input.shape[at:]))
 
 
 class Permute(Op):
     """∂L/∂x = g, with its dims put back in order"""
 
+    kind = "linear"
     dims: Dims
 
     def forward(self, input: Array) -> Array:
@@ -181,6 +188,7 @@ def t(input: Tensor) -> Tensor:
 class Expand(Op):
     """∂L/∂x = g, summed over the repeats"""
 
+    kind = "linear"
     shape: Shape
 
     def forward(self, input: Array) -> Array:

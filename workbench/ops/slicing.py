@@ -1,8 +1,10 @@
-"""Indexing by integers, slices, None and the ellipsis, which gives a view."""
+"""Evenly spaced parts of a tensor: indexing by integers and slices, and ops that amount to it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -11,7 +13,14 @@ from workbench.autograd.aliasing import take_view
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array, Shape, Spans
 from workbench.backends.registry import get_backend
-from workbench.ops.arguments import as_int
+from workbench.ops.arguments import (
+    DimsLike,
+    as_int,
+    as_ints,
+    one_dim,
+    reduced_dims,
+    tensor_function,
+)
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -20,6 +29,7 @@ if TYPE_CHECKING:
 class Slice(Op):
     """∂L/∂x = g at the places that were taken, and 0 elsewhere"""
 
+    kind = "linear"
     input_shape: Shape
     spans: Spans
     shape: Shape  # The lengths of the spans, give or take dims of size 1.
@@ -41,6 +51,7 @@ class CopySlices(Op):
     """∂L/∂x = g, and 0 at the places that were overwritten
     ∂L/∂part = g at those places"""
 
+    kind = "linear"
     spans: Spans
     part_shape: Shape
 
@@ -61,7 +72,7 @@ def sliced(input: Tensor, key: Any) -> Tensor:
     sizes = iter(enumerate(input.shape))
     spans: list[range] = []
     shape: list[int] = []
-    for item in _without_ellipsis(key if isinstance(key, tuple) else (key,), input.shape):
+    for item in without_ellipsis(key if isinstance(key, tuple) else (key,), input.shape):
         if item is None:
             shape.append(1)
             continue
@@ -79,13 +90,91 @@ def sliced(input: Tensor, key: Any) -> Tensor:
     return take_view(input, partial(Slice, input.shape, tuple(spans), tuple(shape)))
 
 
-def _without_ellipsis(key: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:
+def without_ellipsis(key: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:
     """The key with one entry for each dim, and its Nones."""
     at = [position for position, item in enumerate(key) if item is ...]
-    left = len(shape) - sum(item is not None and item is not ... for item in key)
+    left = len(shape) - sum(_takes_a_dim(item) for item in key)
     if left < 0:
         raise IndexError(f"too many indices for shape {shape}: got {len(shape) - left}")
     if len(at) > 1:
         raise IndexError("an index can hold only one ellipsis (...)")
     split = at[0] if at else len(key)
     return (*key[:split], *[slice(None)] * left, *key[split + 1 :])
+
+
+def _takes_a_dim(item: Any) -> bool:
+    return item is not None and item is not ... and not isinstance(item, bool)
+
+
+def along(input: Tensor, dim: int, index: int | slice) -> Tensor:
+    """input[index], applied to `dim` in place of the first dim."""
+    return sliced(input, (slice(None),) * dim + (index,))
+
+
+def _existing_dim(caller: str, dim: int, input: Tensor) -> int:
+    if input.ndim == 0:
+        raise RuntimeError(f"{caller}: a 0-d tensor has no dims; add one with .unsqueeze(0)")
+    return one_dim(caller, dim, input.shape)
+
+
+@tensor_function
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """`length` positions along `dim`, from `start` on."""
+    dim = _existing_dim("narrow", dim, input)
+    start, length = as_ints("narrow", "start and length", (start, length))
+    size = input.shape[dim]
+    first = start + size if start < 0 else start
+    if not 0 <= first <= first + length <= size:
+        raise IndexError(
+            f"narrow: {length} positions from {start} do not fit dim {dim} of shape {input.shape}"
+        )
+    return along(input, dim, slice(first, first + length))
+
+
+@tensor_function
+def split(
+    input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Parts of one size along `dim`, the last perhaps smaller; or parts of the sizes listed."""
+    dim, given = _existing_dim("split", dim, input), split_size_or_sections
+    total, sizes = input.shape[dim], as_ints("split", "a size", (given,))
+    if not isinstance(given, tuple | list) and sizes[0] > 0:
+        sizes = tuple(min(sizes[0], total - at) for at in range(0, max(total, 1), sizes[0]))
+    if sum(sizes) != total or any(size < 0 for size in sizes):
+        raise RuntimeError(
+            f"split: sizes {given} do not add up to {total}, the size of dim {dim} of {input.shape}"
+        )
+    ends = zip(sizes, accumulate(sizes), strict=True)
+    return tuple(along(input, dim, slice(end - size, end)) for size, end in ends)
+
+
+@tensor_function
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """At most `chunks` parts of one size along `dim`, the last perhaps smaller."""
+    total = input.shape[_existing_dim("chunk", dim, input)]
+    if as_int("chunk", "chunks", chunks) < 1:
+        raise RuntimeError(f"chunk: chunks must be 1 or more, got {chunks}")
+    return split(input, -(-total // chunks) if total else [0] * chunks, dim)
+
+
+@tensor_function
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Each position along `dim`, without that dim."""
+    dim = _existing_dim("unbind", dim, input)
+    return tuple(along(input, dim, position) for position in range(input.shape[dim]))
+
+
+class Flip(Slice):
+    """∂L/∂x = g, flipped back"""
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return Flip(self.shape, self.spans, self.shape)(upstream)
+
+
+@tensor_function
+def flip(input: Tensor, *which: int | Sequence[int], dims: DimsLike = None) -> Tensor:
+    """A copy, in reverse order along each of `dims`."""
+    given = as_ints("flip", "a dim", which if dims is None else (*which, dims))
+    flipped = reduced_dims("flip", given, input.shape) if given else ()
+    spans = tuple(range(n)[:: -1 if dim in flipped else 1] for dim, n in enumerate(input.shape))
+    return Flip(input.shape, spans, input.shape)(input)

@@ -16,9 +16,10 @@ from workbench.autograd.grad_mode import is_grad_enabled
 from workbench.autograd.graph import Gradients
 from workbench.autograd.source import warn
 from workbench.backends.geometry import count_along, keepdim_shape
-from workbench.backends.protocol import Array
-from workbench.dtypes import DTypeLike, float16, float32
+from workbench.backends.protocol import Array, Dims
+from workbench.dtypes import DTypeLike
 from workbench.ops.arguments import DimsLike, as_flag, require_floats, tensor_function
+from workbench.ops.operands import as_floats, widened
 from workbench.ops.reduction import Reduction, reduction_settings
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ class Statistic(Reduction):
 
 class Mean(Statistic):
     """∂L/∂x = g / N"""
+
+    kind = "linear"
 
     def forward(self, input: Array) -> Array:
         if 0 in input.shape:
@@ -102,19 +105,15 @@ class Spread(Statistic):
         )
         return upstream._wrap(fused, self.backend)
 
-    def deviation(self, input: Tensor) -> Tensor:
-        """x − m, as a function of x: a saved m would lose the second derivative.
 
-        The first m is rounded, which matters when the offset dwarfs the spread. Taking the mean
-        out again removes that error. As a mere shift, the first m needs no gradient of its own.
-        """
-        shifted = input - input.detach().mean(self.dims, keepdim=True)
-        return shifted - shifted.mean(self.dims, keepdim=True)
+def deviation(input: Tensor, dims: Dims) -> Tensor:
+    """x − m, as a function of x: a saved m would lose the second derivative.
 
-
-def _wide(x: Tensor) -> Tensor:
-    """float16 has too little range for a rule's steps. The engine rounds the result back."""
-    return x.to(float32) if x.dtype is float16 else x
+    The first m is rounded, which matters when the offset dwarfs the spread. Taking the mean out
+    again removes that error. As a mere shift, the first m needs no gradient of its own.
+    """
+    shifted = input - input.detach().mean(dims, keepdim=True)
+    return shifted - shifted.mean(dims, keepdim=True)
 
 
 class Var(Spread):
@@ -125,8 +124,8 @@ class Var(Spread):
     def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
         if self.can_fuse():
             return self.fused_backward(upstream, input)
-        g = _wide(self.with_dims_kept(upstream))
-        return g * (self.deviation(_wide(input)) / (self.divisor / 2))
+        g = widened(self.with_dims_kept(upstream))
+        return g * (deviation(widened(input), self.dims) / (self.divisor / 2))
 
 
 class Std(Spread):
@@ -137,9 +136,9 @@ class Std(Spread):
     def backward_input(self, upstream: Tensor, input: Tensor, output: Tensor) -> Tensor:
         if self.can_fuse():
             return self.fused_backward(upstream, input)
-        g, sigma = _wide(self.with_dims_kept(upstream)), _wide(self.with_dims_kept(output))
+        g, sigma = widened(self.with_dims_kept(upstream)), widened(self.with_dims_kept(output))
         # Dividing by Inf gives the 0 at a kink, and gives it again at every higher order.
-        z_score = self.deviation(_wide(input)) / sigma.masked_fill(sigma == 0, math.inf)
+        z_score = deviation(widened(input), self.dims) / sigma.masked_fill(sigma == 0, math.inf)
         return g / self.divisor * z_score
 
 
@@ -193,12 +192,18 @@ def _spread(
     correction = int(correction) if correction == int(correction) else float(correction)
 
     node = op(*reduction_settings(caller, input, dim, keepdim), correction)
-    if node.divisor == 0:
+    _divisor(caller, node.count, correction)
+    return node.apply(input)
+
+
+def _divisor(caller: str, count: int, correction: float) -> float:
+    """max(N − c, 0), with a warning if it is 0."""
+    if count <= correction:
         warn(
-            f"{caller}: N = {node.count} with correction = {correction} leaves no degrees of "
+            f"{caller}: N = {count} with correction = {correction} leaves no degrees of "
             "freedom, so the result is Inf or NaN. Use more elements or a smaller correction"
         )
-    return node.apply(input)
+    return max(count - correction, 0)
 
 
 @tensor_function
@@ -251,3 +256,15 @@ def std_mean(
 ) -> tuple[Tensor, ...]:
     """`std` and `mean`, from one pass over the data."""
     return tuple(_spread(StdMean, "std_mean", input, dim, unbiased, keepdim, correction))
+
+
+@tensor_function
+def cov(input: Tensor, *, correction: float = 1) -> Tensor:
+    """The covariance matrix, with a variable in each row and an observation in each column."""
+    if input.ndim > 2:
+        raise RuntimeError(f"cov: expected at most 2 dims, got shape {input.shape}; reshape it")
+    input = as_floats("cov", input)
+    rows = widened(input if input.ndim == 2 else input.reshape(1, -1))
+    deviations = deviation(rows, (1,))
+    divisor = _divisor("cov", rows.shape[1], correction)
+    return (deviations @ deviations.T / divisor).squeeze().to(input.dtype)

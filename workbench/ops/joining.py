@@ -1,0 +1,166 @@
+"""Making a larger tensor out of smaller ones: joining, repeating and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from workbench.autograd.graph import Gradients
+from workbench.autograd.op import Op
+from workbench.backends.protocol import Array
+from workbench.ops.arguments import (
+    as_ints,
+    one_dim,
+    require_tensor,
+    tensor_function,
+    with_numpy_spellings,
+    without_dims,
+)
+from workbench.ops.operands import convert, result_type
+from workbench.ops.shape import Reshape, Sizes, reshaped
+from workbench.ops.slicing import CopySlices, along
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Cat(Op):
+    """∂L/∂xᵢ = the part of g where xᵢ was placed"""
+
+    kind = "linear"
+    dim: int
+    sizes: tuple[int, ...]
+
+    def forward(self, *parts: Array) -> Array:
+        return self.backend.concat(parts, self.dim)
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        (upstream,) = upstreams
+        assert upstream is not None
+        return [
+            along(upstream, self.dim, slice(end - size, end)) if is_needed else None
+            for size, end, is_needed in zip(self.sizes, accumulate(self.sizes), needed, strict=True)
+        ]
+
+
+class Stack(Op):
+    """∂L/∂xᵢ = g at position i of the new dim"""
+
+    kind = "linear"
+    dim: int
+
+    def forward(self, *parts: Array) -> Array:
+        shape = (*parts[0].shape[: self.dim], 1, *parts[0].shape[self.dim :])
+        return self.backend.concat([self.backend.reshape(part, shape) for part in parts], self.dim)
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        (upstream,) = upstreams
+        assert upstream is not None
+        return [along(upstream, self.dim, i) if wanted else None for i, wanted in enumerate(needed)]
+
+
+def _of_one_dtype(caller: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    if not isinstance(tensors, list | tuple):
+        raise TypeError(f"{caller}: expected a list of tensors, got {type(tensors).__name__}")
+    if not tensors:
+        raise ValueError(f"{caller}: the list is empty; pass at least one tensor")
+    dtype = result_type(*[require_tensor(caller, x) for x in tensors])
+    return [convert(caller, x, dtype) for x in tensors]
+
+
+@with_numpy_spellings
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors end to end along `dim`."""
+    parts = _of_one_dtype("cat", tensors)
+    # As in PyTorch, an empty vector joins anything, so that a loop can start from tensor([]).
+    parts = [x for x in parts if x.shape != (0,)] or parts
+    first = parts[0].shape
+    dim = one_dim("cat", dim, first)
+    for x in parts:
+        if not 0 < x.ndim == len(first) or without_dims(x.shape, (dim,)) != without_dims(
+            first, (dim,)
+        ):
+            raise RuntimeError(
+                f"cat: shapes {first} and {x.shape} cannot be joined along dim {dim}. They need "
+                "that dim, and must agree in all others; stack joins along a new dim"
+            )
+    return Cat(dim, tuple(x.shape[dim] for x in parts))(*parts)
+
+
+@with_numpy_spellings
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new dim."""
+    parts = _of_one_dtype("stack", tensors)
+    for x in parts:
+        if x.shape != parts[0].shape:
+            raise RuntimeError(f"stack: shapes {parts[0].shape} and {x.shape} differ; see cat")
+    return Stack(one_dim("stack", dim, parts[0].shape, extra=1))(*parts)
+
+
+def repeat(input: Tensor, *repeats: Sizes) -> Tensor:
+    """A copy, tiled so many times along each dim. Extra counts add dims in front."""
+    counts = as_ints("repeat", "a count", repeats)
+    if len(counts) < input.ndim or any(count < 0 for count in counts):
+        raise RuntimeError(
+            f"repeat: got counts {counts} for shape {input.shape}; give 0 or more for each dim"
+        )
+    pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape, strict=True))
+    spaced = reshaped(input, tuple(n for _, size in pairs for n in (1, size)))
+    tiled = spaced.expand([n for pair in pairs for n in pair])
+    return Reshape(tiled.shape, tuple(count * size for count, size in pairs))(tiled)
+
+
+@tensor_function
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Add `pad` = (left, right, top, bottom, ...) elements, last dim first. Negative ones cut.
+
+    They hold `value`, or with mode "reflect", "replicate" or "circular" come from the tensor.
+    """
+    amounts = as_ints("pad", "an amount", (pad,))
+    if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
+        raise RuntimeError(
+            f"pad: expected at most one pair for each dim of {input.shape}, got {pad}"
+        )
+    if mode not in ("constant", *_BORDERS) or (mode != "constant" and value):
+        raise RuntimeError(
+            f"pad: got mode={mode!r} and value={value}; use 'constant', or with no value one of "
+            f"{', '.join(map(repr, _BORDERS))}"
+        )
+    sides = [*zip(amounts[::2], amounts[1::2], strict=True)][::-1]
+    sides = [(0, 0)] * (input.ndim - len(sides)) + sides
+    shape = tuple(before + n + after for (before, after), n in zip(sides, input.shape, strict=True))
+    if any(size < 0 for size in shape):
+        raise RuntimeError(f"pad: {pad} cuts more than shape {input.shape} has")
+    if mode != "constant":
+        for dim, (before, after) in enumerate(sides):
+            if before or after:
+                input = _bordered(input, dim, before, after, mode)
+        return input.clone()
+
+    sources, targets = [], []
+    for (before, after), n in zip(sides, input.shape, strict=True):
+        kept = range(max(-before, 0), n - max(-after, 0))
+        sources.append(slice(kept.start, kept.start + len(kept)))
+        targets.append(range(kept.start + before, kept.start + before + len(kept)))
+    part = input[tuple(sources)] if min(amounts, default=0) < 0 else input
+    background = input._filled(convert("pad", value or 0, input.dtype), shape)
+    return CopySlices(tuple(targets), part.shape)(background, part)
+
+
+# For each mode: where position i, which may lie outside 0 to n − 1, takes its value from.
+_BORDERS: dict[str, Callable[[int, int], int]] = {
+    "reflect": lambda i, n: n - 1 - abs(n - 1 - abs(i)),
+    "replicate": lambda i, n: min(max(i, 0), n - 1),
+    "circular": lambda i, n: i % n,
+}
+
+
+def _bordered(input: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
+    size = input.shape[dim]
+    if size == 0 or (mode == "reflect" and max(before, after) >= size):
+        raise RuntimeError(f"pad: dim {dim} of shape {input.shape} is too short to {mode} so far")
+    sources = [_BORDERS[mode](position, size) for position in range(-before, size + after)]
+    return input[(slice(None),) * dim + (sources,)]

@@ -1,0 +1,86 @@
+"""Vector norms."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from workbench.autograd.op import on_tensors
+from workbench.dtypes import DTypeLike
+from workbench.ops.arguments import (
+    DimsLike,
+    require_floats,
+    require_tensor,
+    tensor_function,
+    with_numpy_spellings,
+)
+from workbench.ops.operands import widened
+from workbench.ops.reduction import Reduction, reduction_settings
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Norm(Reduction):
+    """∂L/∂x = g · sign(x) · (|x| / y)^(p − 1), and 0 where y is 0"""
+
+    p: float
+
+    @on_tensors
+    def forward(self, input: Tensor) -> Tensor:
+        sizes = widened(input).abs()
+        # Divided by the term that weighs most, no power overflows, and not all of them vanish.
+        scale = (sizes.amax if self.p > 0 else sizes.amin)(self.dims, keepdim=True)
+        scale = scale.masked_fill((scale == 0) | scale.isinf(), 1)
+        result = ((sizes / scale) ** self.p).sum(self.dims, keepdim=True) ** (1 / self.p) * scale
+        return (result if self.keepdim else result.squeeze(self.dims)).to(input.dtype)
+
+    def backward_input(self, upstream: Tensor, input: Tensor, output: Tensor) -> Tensor:
+        g, y = self.with_dims_kept(upstream), widened(self.with_dims_kept(output))
+        ratio = widened(input) / y.masked_fill(y == 0, math.inf)
+        if self.p == 2:
+            return g * ratio
+        return g * ratio.sign() * ratio.abs().masked_fill(ratio == 0, 1) ** (self.p - 1)
+
+
+def _norm(
+    caller: str, input: Tensor, p: float, dim: DimsLike, keepdim: bool, dtype: DTypeLike | None
+) -> Tensor:
+    if isinstance(p, str) or math.isnan(p):
+        raise RuntimeError(f"{caller}: the order is {p!r}; use a number, such as 1, 2 or math.inf")
+    input = input.to(dtype=dtype)
+    require_floats(caller, input)
+    shape, dims, keepdim = reduction_settings(caller, input, dim, keepdim)
+    if math.isinf(p):
+        return (input.abs().amax if p > 0 else input.abs().amin)(dims, keepdim)
+    if p == 0:
+        return input.sign().abs().sum(dims, keepdim)
+    if p == 1 or input.numel() == 0:
+        return input.abs().sum(dims, keepdim)
+    return Norm(shape, dims, keepdim, p)(input)
+
+
+@tensor_function
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: DimsLike = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """(Σ|x|ᵖ)^(1/p) over `dim`, or over everything. "fro" and None mean 2."""
+    return _norm("norm", input, 2 if p in ("fro", None) else p, dim, keepdim, dtype)  # type: ignore[arg-type]
+
+
+@with_numpy_spellings
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: DimsLike = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """(Σ|x|^ord)^(1/ord) over `dim`, or over everything."""
+    return _norm("vector_norm", require_tensor("vector_norm", x), ord, dim, keepdim, dtype)

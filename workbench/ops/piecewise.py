@@ -1,0 +1,181 @@
+"""Pointwise functions with kinks or steps. At a kink they take PyTorch's choice of slope."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workbench.autograd.op import Op
+from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Array
+from workbench.dtypes import bool_
+from workbench.ops.arguments import as_int, broadcast_shape, require_floats
+from workbench.ops.arithmetic import BinaryOp
+from workbench.ops.logic import eq, gt, lt, where
+from workbench.ops.operands import Operand, OperandLike, convert, pair, result_type, widened
+from workbench.ops.pointwise import UnaryOp, as_signed
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+class Relu(Op):
+    """∂L/∂x = g where y > 0, and 0 elsewhere"""
+
+    kind = "pointwise"
+
+    def forward(self, input: Array) -> Array:
+        return self.backend.binary("maximum", input, 0)
+
+    def backward_input(self, upstream: Tensor, output: Tensor) -> Tensor:
+        return upstream.masked_fill(output <= 0, 0)
+
+
+def relu(input: Tensor) -> Tensor:
+    """max(x, 0)"""
+    return Relu()(as_signed("relu", input))
+
+
+class Abs(UnaryOp):
+    """∂L/∂x = g · sign(x), which is 0 at 0"""
+
+    function = "abs"
+
+    def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
+        return upstream * input.sign()
+
+
+def abs(input: Tensor) -> Tensor:
+    """|x|"""
+    return Abs()(as_signed("abs", input))
+
+
+class StepFunction(UnaryOp):
+    """Flat wherever it has a slope at all."""
+
+    def backward_input(self, upstream: Tensor) -> Tensor:
+        return upstream._filled(0)
+
+
+class Sign(StepFunction):
+    """∂L/∂x = 0"""
+
+    function = "sign"
+
+
+def sign(input: Tensor) -> Tensor:
+    """−1, 0 or 1."""
+    return Sign()(as_signed("sign", input))
+
+
+class Floor(StepFunction):
+    """∂L/∂x = 0"""
+
+    function = "floor"
+
+
+def floor(input: Tensor) -> Tensor:
+    """The largest whole number that is not above x."""
+    return Floor()(input) if as_signed("floor", input).is_floating_point() else input.clone()
+
+
+class Ceil(StepFunction):
+    """∂L/∂x = 0"""
+
+    function = "ceil"
+
+
+def ceil(input: Tensor) -> Tensor:
+    """The smallest whole number that is not below x."""
+    return Ceil()(input) if as_signed("ceil", input).is_floating_point() else input.clone()
+
+
+class Round(StepFunction):
+    """∂L/∂x = 0"""
+
+    function = "round"
+
+
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """The nearest whole number, or multiple of 10^−decimals. A half goes to the even one."""
+    if decimals:
+        require_floats("round", input)
+        scale = 10.0 ** as_int("round", "decimals", decimals)
+        return (Round()(widened(input) * scale) / scale).to(input.dtype)
+    return Round()(input) if as_signed("round", input).is_floating_point() else input.clone()
+
+
+class Extremum(BinaryOp):
+    def share(self, upstream: Tensor, mine: Operand, theirs: Operand) -> Tensor:
+        loses = lt(mine, theirs) if self.function == "maximum" else gt(mine, theirs)
+        return where(eq(mine, theirs), upstream / 2, upstream).masked_fill(loses, 0)
+
+    def backward_input(self, upstream: Tensor, input: Tensor, other: Operand) -> Tensor:
+        return self.share(upstream, input, other)
+
+    def backward_other(self, upstream: Tensor, input: Operand, other: Tensor) -> Tensor:
+        return self.share(upstream, other, input)
+
+
+class Maximum(Extremum):
+    """∂L/∂a = g where a > b, g / 2 where a = b, and 0 elsewhere
+    ∂L/∂b = g where b > a, g / 2 where a = b, and 0 elsewhere"""
+
+    function = "maximum"
+
+
+def maximum(input: Tensor, other: OperandLike) -> Tensor:
+    """The larger of each pair, or NaN if either is."""
+    a, b = pair("maximum", input, other)
+    return a | b if result_type(a, b) is bool_ else Maximum()(a, b)
+
+
+class Minimum(Extremum):
+    """∂L/∂a = g where a < b, g / 2 where a = b, and 0 elsewhere
+    ∂L/∂b = g where b < a, g / 2 where a = b, and 0 elsewhere"""
+
+    function = "minimum"
+
+
+def minimum(input: Tensor, other: OperandLike) -> Tensor:
+    """The smaller of each pair, or NaN if either is."""
+    a, b = pair("minimum", input, other)
+    return a & b if result_type(a, b) is bool_ else Minimum()(a, b)
+
+
+class Clamp(Op):
+    """∂L/∂x = g where min ≤ x ≤ max, and 0 elsewhere
+    ∂L/∂min = g where x < min < max, and 0 elsewhere
+    ∂L/∂max = g where max < x or max < min, and 0 elsewhere"""
+
+    kind = "pointwise"
+
+    def forward(self, input: Array, min: Array, max: Array) -> Array:
+        return self.backend.binary("minimum", self.backend.binary("maximum", input, min), max)
+
+    def backward_input(self, upstream: Tensor, input: Tensor, min: Operand, max: Operand) -> Tensor:
+        return where((input >= min) & (input <= max), upstream, 0)
+
+    def backward_min(self, upstream: Tensor, input: Tensor, min: Tensor, max: Operand) -> Tensor:
+        return where((input < min) & (min < max), upstream, 0)
+
+    def backward_max(self, upstream: Tensor, input: Tensor, min: Operand, max: Tensor) -> Tensor:
+        return where((max < input) | (max < min), upstream, 0)
+
+
+def clamp(input: Tensor, min: OperandLike | None = None, max: OperandLike | None = None) -> Tensor:
+    """Each value brought into the range from `min` to `max`. One of them may be left out."""
+    as_signed("clamp", input)
+    if min is None and max is None:
+        raise RuntimeError("clamp: min and max are both None; pass at least one")
+    given = [None if bound is None else pair("clamp", input, bound)[1] for bound in (min, max)]
+    dtype = result_type(input, *[bound for bound in given if bound is not None])
+    broadcast_shape("clamp", input.shape, *[bound.shape for bound in given if is_tensor(bound)])
+    if dtype.is_floating_point:
+        open_ends = (-math.inf, math.inf)
+    else:
+        open_ends = (np.iinfo(dtype.dtype).min, np.iinfo(dtype.dtype).max)
+    bounds = [end if bound is None else bound for bound, end in zip(given, open_ends, strict=True)]
+    return Clamp()(*[convert("clamp", operand, dtype) for operand in (input, *bounds)])
