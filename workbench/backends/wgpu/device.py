@@ -4,17 +4,21 @@ Commands wait in a list, and are encoded and submitted together, because a submi
 than a dispatch. They run in order, so a buffer can be reused as soon as its last array is dropped.
 """
 
+import ctypes
 import math
 import os
+import signal
 import struct
 import threading
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from workbench.backends.protocol import HostDType, Shape
 from workbench.backends.wgpu.adapter import FORK_CURE, PORTABLE_LIMITS, import_wgpu
 from workbench.backends.wgpu.array import DeviceArray, contiguous_strides, stored_as
-from workbench.backends.wgpu.memory import SMALLEST, Allocation, Buffer, Pool, Receipt, capacity_for
+from workbench.backends.wgpu.memory import SMALLEST, Buffer, Pool, Receipt, capacity_for
 from workbench.backends.wgpu.shaders import Kernel, assemble
 
 BATCH_COMMANDS = 256
@@ -58,6 +62,7 @@ class Device:
         self._receipt = Receipt()
         self._batch_bytes = self._backlog_bytes = 0
         self._promises: list[Any] = []
+        _OPEN_DEVICES.add(self)
         # Each command of a batch has its own slot here, picked by a dynamic offset.
         self._params = raw.create_buffer(
             size=BATCH_COMMANDS * PARAMS_BYTES, usage="UNIFORM|COPY_DST"
@@ -74,6 +79,7 @@ class Device:
     def upload(self, shape: Shape, dtype: HostDType, data: memoryview) -> DeviceArray:
         """A new array. `data` is padded to whole words."""
         with self._exclusive():
+            self._make_room(data.nbytes)
             # A write overtakes the waiting commands, so they must have no use for its buffer.
             array = self._allocate(shape, dtype, unused_in=self._receipt)
             if data.nbytes:
@@ -82,7 +88,6 @@ class Device:
                 except self._wgpu.GPUOutOfMemoryError as error:
                     raise self._exhausted(data.nbytes) from error
                 self._backlog_bytes += data.nbytes
-                self._keep_up(data.nbytes)
             return array
 
     def download(self, array: DeviceArray, start: int, stop: int) -> memoryview:
@@ -115,21 +120,21 @@ class Device:
         columns = -(-groups // rows)
         params = (struct.pack("<2I8x", threads, columns) + params).ljust(PARAMS_BYTES, b"\0")
         with self._exclusive():
+            self._make_room(4 * threads)
             pipeline = self._pipeline(kernel, len(outputs), len(inputs))
             readers = [self._reader(self._use(array)) for array in inputs]
             writers = [self._writer(self._overwrite(array)) for array in outputs]
             self._commands.append(Dispatch(pipeline, writers, readers, params, (columns, rows)))
-            self._keep_up(4 * threads)
 
     def copy(self, source: DeviceArray, destination: DeviceArray) -> None:
         """Queue a copy between contiguous arrays of whole words, in different buffers."""
         itemsize = stored_as(source.dtype).itemsize
         nbytes = source.size * itemsize
         with self._exclusive():
+            self._make_room(nbytes)
             read = self._use(source).raw, source.offset * itemsize
             written = self._overwrite(destination).raw, destination.offset * itemsize
             self._commands.append(Copy(*read, *written, nbytes))
-            self._keep_up(nbytes)
 
     def synchronize(self) -> None:
         with self._exclusive():
@@ -160,14 +165,13 @@ class Device:
         if buffer is None:
             buffer = Buffer(self._create_buffer(capacity, "STORAGE|COPY_SRC|COPY_DST"), capacity)
             self._backlog_bytes += capacity
-        allocation = Allocation(buffer, nbytes, self.pool.returned)
-        return DeviceArray(allocation, dtype, shape, contiguous_strides(shape))
+        return DeviceArray(self.pool.lend(buffer, nbytes), dtype, shape, contiguous_strides(shape))
 
     def _create_buffer(self, nbytes: int, usage: str) -> Any:
         try:
             return self.raw.create_buffer(size=nbytes, usage=usage)
         except self._wgpu.GPUError:
-            self.pool.trim(most_bytes=0)
+            self.pool.clear()
             self.synchronize()
         try:
             return self.raw.create_buffer(size=nbytes, usage=usage)
@@ -227,27 +231,28 @@ class Device:
             )
         return pipeline
 
-    def _keep_up(self, nbytes: int) -> None:
-        self._batch_bytes += nbytes
+    def _make_room(self, nbytes: int) -> None:
+        """Before a command that writes about `nbytes`, send off a batch that is full."""
         if self._backlog_bytes >= BACKLOG_BYTES:
             self.synchronize()
         elif len(self._commands) >= BATCH_COMMANDS or self._batch_bytes >= BATCH_BYTES:
             self._submit()
+        self._batch_bytes += nbytes
 
     def _submit(self) -> None:
-        commands, receipt = self._commands, self._receipt
-        try:
+        with _interrupts_postponed():
             # The batch leaves shared state first: submitting one twice aborts the process.
+            commands, receipt = self._commands, self._receipt
             self._commands, self._receipt, self._batch_bytes = [], Receipt(), 0
-            self.raw.queue.submit([self._encode(commands)])
-        except KeyboardInterrupt:
-            receipt.failure = "it was interrupted"
-            raise
-        except Exception as error:
-            # One bad command loses them all, and their outputs would hold stale values.
-            receipt.failure = " ".join(str(error).split())
-            raise RuntimeError(f"wgpu: the driver refused a batch: {receipt.failure}") from error
-        self.pool.trim()
+            try:
+                self.raw.queue.submit([self._encode(commands)])
+            except Exception as error:
+                # One bad command loses them all, and their outputs would hold stale values.
+                receipt.failure = " ".join(str(error).split())
+                raise RuntimeError(
+                    f"wgpu: a batch of commands failed: {receipt.failure}"
+                ) from error
+            self.pool.trim()
 
     def _encode(self, commands: list[Dispatch | Copy]) -> Any:
         encoder = self.raw.create_command_encoder()
@@ -284,6 +289,36 @@ class Device:
         promise.sync_wait()
         self._promises.pop()
         self._backlog_bytes = 0
+
+
+_OPEN_DEVICES: weakref.WeakSet[Device] = weakref.WeakSet()
+
+
+def _abandon_devices() -> None:
+    """Closing a device joins the driver's threads, so a forked child would hang as it exits."""
+    for device in _OPEN_DEVICES:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_devices)
+
+
+@contextmanager
+def _interrupts_postponed() -> Iterator[None]:
+    """Stopping a notebook's cell must not lose a batch that holds, say, the model's new weights."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and callable(signal.getsignal(signal.SIGINT))):
+        yield
+        return
+    arrived: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: arrived.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if arrived:
+            signal.raise_signal(signal.SIGINT)
 
 
 def check_count(count: int) -> None:

@@ -4,6 +4,7 @@ Creating a buffer and its bind groups costs several times as much as a dispatch.
 a bind group to itself, which fits every kernel, and the two are reused together.
 """
 
+import weakref
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
@@ -29,32 +30,37 @@ class Buffer:
     last_use: Receipt | None = None
 
 
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Allocation:
     """A buffer on loan from the pool, for as long as some array refers to it."""
 
-    __slots__ = ("_returned", "buffer", "nbytes", "written_in")
-
-    def __init__(self, buffer: Buffer, nbytes: int, returned: deque[Buffer]) -> None:
-        self.buffer, self.nbytes, self._returned = buffer, nbytes, returned
-        self.written_in: Receipt | None = None
-
-    def __del__(self) -> None:
-        # This can run on any thread, even inside the pool's own code, so it only appends. The
-        # buffer is never destroyed: submitting work that uses a destroyed one aborts the process.
-        self._returned.append(self.buffer)
+    buffer: Buffer
+    nbytes: int
+    written_in: Receipt | None = None
 
 
 class Pool:
-    """Idle buffers by capacity. The caller holds the device's lock."""
+    """Idle buffers by capacity. The caller holds the device's lock.
+
+    Buffers are dropped, never destroyed: work that uses a destroyed one aborts the process.
+    """
 
     def __init__(self) -> None:
-        self.returned: deque[Buffer] = deque()
+        self._loans: dict[weakref.ref[Allocation], Buffer] = {}
+        self._ended: deque[weakref.ref[Allocation]] = deque()
         self._idle: defaultdict[int, deque[Buffer]] = defaultdict(deque)
-        self.idle_bytes = self._idle_buffers = 0
+        self.idle_bytes = self._idle_buffers = self._largest_lately = 0
+
+    def lend(self, buffer: Buffer, nbytes: int) -> Allocation:
+        allocation = Allocation(buffer, nbytes)
+        # An array can die on any thread, even inside this class, so its death is only noted.
+        self._loans[weakref.ref(allocation, self._ended.append)] = buffer
+        return allocation
 
     def take(self, capacity: int, unused_in: Receipt | None) -> Buffer | None:
         """An idle buffer, if there is one. With `unused_in`, one which that batch leaves alone."""
         self._shelve_returned()
+        self._largest_lately = max(self._largest_lately, capacity)
         shelf = self._idle[capacity]
         if not shelf or (unused_in is not None and shelf[0].last_use is unused_in):
             return None
@@ -63,8 +69,16 @@ class Pool:
         # The newest is the likeliest to be in a cache, and the oldest to be out of use.
         return shelf.pop() if unused_in is None else shelf.popleft()
 
-    def trim(self, most_bytes: int = IDLE_BYTES) -> None:
-        """Give memory back to the driver, the largest buffers first."""
+    def trim(self) -> None:
+        """Give surplus memory back to the driver. Called once for each batch."""
+        # While very large arrays are in use, a few of them are worth keeping too.
+        self._shrink(max(IDLE_BYTES, 2 * self._largest_lately))
+        self._largest_lately -= self._largest_lately // 16
+
+    def clear(self) -> None:
+        self._shrink(0)
+
+    def _shrink(self, most_bytes: int) -> None:
         self._shelve_returned()
         while self.idle_bytes > most_bytes:
             self._drop(max(capacity for capacity, shelf in self._idle.items() if shelf))
@@ -77,8 +91,8 @@ class Pool:
         self._idle_buffers -= 1
 
     def _shelve_returned(self) -> None:
-        while self.returned:
-            buffer = self.returned.popleft()
+        while self._ended:
+            buffer = self._loans.pop(self._ended.popleft())
             self._idle[buffer.capacity].append(buffer)
             self.idle_bytes += buffer.capacity
             self._idle_buffers += 1

@@ -140,6 +140,16 @@ fn power_of_magnitude(base: Value, exponent: Value) -> Value {
     return times_power_of_two(1.0 + found.excess, found.exponent);
 }
 
+fn multiplied_out(base: Value, exponent: u32) -> Value {
+    var result = Value(1);
+    var square = base;
+    for (var bits = exponent; bits != 0u; bits >>= 1u) {
+        result = select(result, result * square, (bits & 1u) == 1u);
+        square *= square;
+    }
+    return result;
+}
+
 fn power(base: Value, exponent: Value) -> Value {
     if is_zero(exponent) || (!is_nan(base) && base == 1.0) {
         return Value(1);
@@ -148,13 +158,15 @@ fn power(base: Value, exponent: Value) -> Value {
     if is_nan(base) || is_nan(exponent) || (is_finite(base) && base < 0.0 && !is_whole) {
         return not_a_number();
     }
-    if is_whole && exponent > 0.0 && exponent <= 4.0 {
-        // Multiplying is exact wherever the result can be.
-        let square = base * base;
-        let rest = select(base, square, exponent == 2.0 || exponent == 4.0);
-        return select(rest, rest * square, exponent > 2.0);
-    }
     let size = select(power_of_magnitude(base, exponent), Value(1), abs(base) == 1.0);
+    // Powers such as 15⁵ and 49^½ are expected to be exact, and these two ways make them so.
+    let is_exact = floor(base) == base && size < power_of_two(i32(FRACTION_BITS) + 1);
+    if is_whole && exponent > 0.0 && exponent <= select(Value(4), Value(63), is_exact) {
+        return multiplied_out(base, u32(exponent));
+    }
+    if exponent == 0.5 && base > 0.0 {
+        return sqrt(base);
+    }
     let is_odd = is_whole && floor(0.5 * exponent) != 0.5 * exponent;
     return select(size, with_sign_of(size, base), is_odd);
 }
