@@ -6,7 +6,7 @@ The engine speaks PyTorch: `import workbench as wb`, and write `wb` where you wo
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from workbench import autograd, cuda, linalg
+from workbench import autograd, cuda, func, linalg
 from workbench.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import DeviceUnavailableError
@@ -17,6 +17,7 @@ from workbench.creation import (
     empty,
     empty_like,
     eye,
+    from_dlpack,
     from_numpy,
     full,
     full_like,
@@ -38,6 +39,7 @@ from workbench.dtypes import (
     int64,
     set_default_dtype,
 )
+from workbench.generator import Generator, default_generator, manual_seed
 from workbench.ops.arithmetic import add, div, floor_divide, mul, pow, remainder, sub
 from workbench.ops.convert import clone
 from workbench.ops.diagonals import diag, diagonal, trace, tril, triu
@@ -106,7 +108,17 @@ from workbench.ops.statistics import cov, mean, std, std_mean, var, var_mean
 from workbench.ops.trigonometry import acos, asin, atan, atan2, cos, cosh, sin, sinh, tan, tanh
 from workbench.placement import Device as device
 from workbench.placement import get_default_device, set_default_device
-from workbench.sampling import Generator, manual_seed, rand, rand_like, randn, randn_like
+from workbench.resampling import bernoulli, multinomial
+from workbench.sampling import (
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randint_like,
+    randn,
+    randn_like,
+    randperm,
+)
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -117,6 +129,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 half, float, double, int, long = float16, float32, float64, int32, int64
+Size, numel = tuple, Tensor.numel
 clip, concat, detach = clamp, cat, Tensor.detach
 
 # Imported on first use, so that the engine starts quickly and runs with NumPy alone.
@@ -128,26 +141,28 @@ _ON_FIRST_USE = {
 }
 
 __all__ = [
-    "DeviceUnavailableError", "Generator", "Tensor", "abs", "acos", "add", "all", "allclose",
-    "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan",
-    "atan2", "autograd", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool",
-    "broadcast_to", "cat", "ceil", "check_statistics", "chunk", "clamp", "clip", "clone", "concat",
-    "cos", "cosh", "cov", "cuda", "cumprod", "cumsum", "detach", "device", "devices", "diag",
-    "diagonal", "div", "dot", "double", "dtype", "einsum", "empty", "empty_like", "enable_grad",
-    "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "float", "float16", "float32",
-    "float64", "floor", "floor_divide", "from_numpy", "full", "full_like", "gather", "ge",
-    "get_default_device", "get_default_dtype", "gradcheck", "gt", "half", "index_select", "int",
-    "int32", "int64", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le",
-    "linalg", "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "logsumexp", "long", "lt", "manual_seed",
-    "masked_fill", "matmul", "max", "maximum", "mean", "median", "min", "minimum", "mm", "mul",
-    "mv", "narrow", "ne", "neg", "no_grad", "nonzero", "norm", "ones", "ones_like", "outer",
-    "permute", "pow", "prod", "rand", "rand_like", "randn", "randn_like", "reciprocal", "record",
-    "relu", "remainder", "reshape", "round", "rsqrt", "scatter", "scatter_add",
-    "set_default_device", "set_default_dtype", "set_grad_enabled", "show", "sigmoid", "sign", "sin",
-    "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean",
-    "sub", "sum", "t", "tan", "tanh", "tensor", "topk", "trace", "transpose", "tril", "triu",
-    "unbind", "unsqueeze", "var", "var_mean", "where", "zeros", "zeros_like",
+    "DeviceUnavailableError", "Generator", "Size", "Tensor", "abs", "acos", "add", "all",
+    "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin",
+    "atan", "atan2", "autograd", "bernoulli", "bitwise_and", "bitwise_not", "bitwise_or",
+    "bitwise_xor", "bmm", "bool", "broadcast_to", "cat", "ceil", "check_statistics", "chunk",
+    "clamp", "clip", "clone", "concat", "cos", "cosh", "cov", "cuda", "cumprod", "cumsum",
+    "default_generator", "detach", "device", "devices", "diag", "diagonal", "div", "dot", "double",
+    "dtype", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1",
+    "eye", "flatten", "flip", "float", "float16", "float32", "float64", "floor", "floor_divide",
+    "from_dlpack", "from_numpy", "full", "full_like", "func", "gather", "ge", "get_default_device",
+    "get_default_dtype", "gradcheck", "gt", "half", "index_select", "int", "int32", "int64",
+    "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "linalg",
+    "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "matmul",
+    "max", "maximum", "mean", "median", "min", "minimum", "mm", "mul", "multinomial", "mv",
+    "narrow", "ne", "neg", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like",
+    "outer", "permute", "pow", "prod", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm", "reciprocal", "record", "relu", "remainder", "reshape", "round",
+    "rsqrt", "scatter", "scatter_add", "set_default_device", "set_default_dtype",
+    "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
+    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "sum", "t", "tan", "tanh",
+    "tensor", "topk", "trace", "transpose", "tril", "triu", "unbind", "unsqueeze", "var",
+    "var_mean", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

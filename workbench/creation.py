@@ -1,5 +1,6 @@
 """Making tensors from data, or from a shape and a pattern."""
 
+import importlib
 import math
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
@@ -18,8 +19,9 @@ from workbench.dtypes import (
     int64,
     require_support,
 )
+from workbench.exchange import DLPACK_CUDA
 from workbench.host_data import to_host_array
-from workbench.ops.arguments import as_ints, require_tensor
+from workbench.ops.arguments import as_shape, require_tensor
 from workbench.ops.shape import Sizes
 from workbench.placement import DeviceLike, backend_of
 from workbench.tensor import Tensor
@@ -63,14 +65,6 @@ def upload(caller: str, values: NDArray[Any], natural: DType, options: Options) 
     return _leaf(backend.from_host(to_host_array(caller, values, dtype)), backend, options)
 
 
-def as_shape(caller: str, sizes: Sequence[Any], size: Sequence[int] | None = None) -> Shape:
-    """The shape of `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
-    shape = as_ints(caller, "a size", sizes if size is None else (*sizes, size))
-    if any(each < 0 for each in shape):
-        raise RuntimeError(f"{caller}: sizes cannot be negative, got {shape}")
-    return shape
-
-
 def like(caller: str, input: Tensor, options: Options) -> Options:
     """The options, with the dtype and device of `input` where they name none."""
     require_tensor(caller, input)
@@ -105,6 +99,17 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
             f"from_numpy: expected an array, got {type(ndarray).__name__}; use wb.tensor"
         )
     return tensor(ndarray, device="cpu")
+
+
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A copy of another library's array, on cuda if it is there and else on cpu."""
+    if not hasattr(ext_tensor, "__dlpack__"):
+        raise TypeError(
+            f"from_dlpack: {type(ext_tensor).__name__} has no __dlpack__; use wb.tensor"
+        )
+    if ext_tensor.__dlpack_device__()[0] != DLPACK_CUDA:
+        return tensor(np.from_dlpack(ext_tensor), device="cpu")
+    return tensor(importlib.import_module("cupy").from_dlpack(ext_tensor), device="cuda")
 
 
 def _constant(caller: str, shape: Shape, value: Number, natural: DType, options: Options) -> Tensor:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import html
+import itertools
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +13,9 @@ from workbench.dtypes import bool_, get_default_dtype, int64
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
+
+
+MOST_ROWS, MOST_COLUMNS, MOST_MATRICES = 12, 10, 3
 
 
 def as_text(tensor: Tensor) -> str:
@@ -28,3 +34,44 @@ def as_text(tensor: Tensor) -> str:
     if tensor.name is not None:
         parts.append(f"name={tensor.name!r}")
     return f"tensor({', '.join(parts)})"
+
+
+def as_html(tensor: Tensor) -> str | None:
+    """A table for each of the first few matrices. Only the values shown leave the device."""
+    if tensor.ndim == 0 or tensor.numel() == 0:
+        return None  # The text says it all.
+    facts = [tensor.name or "tensor", tensor.shape, tensor.dtype.name, tensor.device]
+    if tensor.requires_grad:
+        facts.append(tensor.grad_fn.name() if tensor.grad_fn else "requires_grad")
+    parts = [f"<div><code>{html.escape(' · '.join(map(str, facts)))}</code></div>"]
+    values, batch = tensor._new_handle(linked=False), tensor.shape[:-2]
+    for position in itertools.islice(itertools.product(*map(range, batch)), MOST_MATRICES):
+        parts.append(_table(values[position] if values.ndim > 1 else values[None], position))
+    if (left_out := math.prod(batch) - MOST_MATRICES) > 0:
+        parts.append(f"<div>and {left_out} more matrices</div>")
+    return f"<div>{''.join(parts)}</div>"
+
+
+def _ends(size: int, most: int) -> list[int]:
+    return [*range(size)] if size <= most else [*range(most // 2), *range(size - most // 2, size)]
+
+
+def _with_gap(cells: list[str], size: int, gap: str) -> str:
+    middle = len(cells) // 2
+    return "".join(cells if len(cells) == size else [*cells[:middle], gap, *cells[middle:]])
+
+
+def _table(matrix: Tensor, position: tuple[int, ...]) -> str:
+    height, width = matrix.shape
+    rows, columns = _ends(height, MOST_ROWS), _ends(width, MOST_COLUMNS)
+    style = ".5g" if matrix.is_floating_point() else ""
+    header = _with_gap([f"<th>{column}</th>" for column in columns], width, "<th>…</th>")
+    lines = [
+        f"<tr><th>{row}</th>"
+        + _with_gap([f"<td>{value:{style}}</td>" for value in values], width, "<td>…</td>")
+        + "</tr>"
+        for row, values in zip(rows, matrix[np.ix_(rows, columns)].tolist(), strict=True)
+    ]
+    body = _with_gap(lines, height, "<tr><th>⋮</th></tr>")
+    corner = list(position) if position else ""
+    return f"<table><thead><tr><th>{corner}</th>{header}</tr></thead><tbody>{body}</tbody></table>"

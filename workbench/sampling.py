@@ -1,47 +1,16 @@
-"""Random tensors. The numbers are drawn on the host, so every device sees the same data."""
+"""New random tensors."""
 
-import os
 from collections.abc import Sequence
-from typing import Self, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from workbench.creation import Options, as_shape, chosen_dtype, like, upload
-from workbench.dtypes import DType, get_default_dtype
-from workbench.ops.arguments import as_int
+from workbench.creation import Options, chosen_dtype, like, upload
+from workbench.dtypes import DType, get_default_dtype, int64
+from workbench.generator import Generator, draw_uniform, stream_of
+from workbench.ops.arguments import as_ints, as_shape, broadcast_shape
 from workbench.ops.shape import Sizes
-from workbench.placement import Device, DeviceLike
 from workbench.tensor import Tensor
-
-
-class Generator:
-    """A stream of random numbers. A seed gives other numbers than it does in PyTorch."""
-
-    def __init__(self, device: DeviceLike = "cpu") -> None:
-        self.device = Device(device)
-        self._seed = 0
-        self._stream: np.random.Generator | None = None
-
-    def manual_seed(self, seed: int) -> Self:
-        self._seed, self._stream = as_int("manual_seed", "the seed", seed) % 2**64, None
-        return self
-
-    def initial_seed(self) -> int:
-        return self._seed
-
-    @property
-    def stream(self) -> "np.random.Generator":
-        if self._stream is None:  # Importing numpy.random is put off until it is needed.
-            self._stream = np.random.default_rng(self._seed)
-        return self._stream
-
-
-default_generator = Generator().manual_seed(int.from_bytes(os.urandom(8)))
-
-
-def manual_seed(seed: int) -> Generator:
-    """Make the random numbers that follow repeatable, on every device."""
-    return default_generator.manual_seed(seed)
 
 
 def _float_dtype(caller: str, options: Options) -> DType:
@@ -59,9 +28,8 @@ def rand(
 ) -> Tensor:
     """Uniform on [0, 1)."""
     dtype = _float_dtype("rand", options)
-    values = (generator or default_generator).stream.random(as_shape("rand", sizes, size))
-    below_one = 1 - float(np.finfo(dtype.dtype).epsneg)  # Rounding must not reach 1.
-    return upload("rand", np.minimum(values, below_one), dtype, options)
+    values = draw_uniform(as_shape("rand", sizes, size), dtype, generator)
+    return upload("rand", values, dtype, options)
 
 
 def randn(
@@ -72,7 +40,7 @@ def randn(
 ) -> Tensor:
     """Normal, with mean 0 and variance 1."""
     dtype = _float_dtype("randn", options)
-    values = (generator or default_generator).stream.standard_normal(as_shape("randn", sizes, size))
+    values = stream_of(generator).standard_normal(as_shape("randn", sizes, size))
     return upload("randn", values, dtype, options)
 
 
@@ -86,3 +54,58 @@ def randn_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`randn` in the shape, dtype and device of `input`."""
     options = like("randn_like", input, options)
     return randn(input.shape, **options)
+
+
+def normal(
+    mean: Tensor | float,
+    std: Tensor | float = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal values with this mean and standard deviation, in their shape or in `size`."""
+    template = next((x for x in (mean, std) if isinstance(x, Tensor)), None)
+    if (template is None) == (size is None):
+        raise TypeError("normal: pass a size with two numbers, and none with a tensor")
+    if not (np.asarray(std) >= 0).all():
+        raise RuntimeError(f"normal: std must be 0 or more, got {np.asarray(std).min()}")
+    if template is not None:
+        options = like("normal", template, options)
+    shape = broadcast_shape("normal", np.shape(mean), np.shape(std), as_shape("normal", (), size))
+    values = stream_of(generator).normal(np.asarray(mean), np.asarray(std), shape)
+    return upload("normal", values, _float_dtype("normal", options), options)
+
+
+def randint(
+    low: int = 0,
+    high: int | Sequence[int] | None = None,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Uniform on the integers from `low` to `high` − 1. Also `randint(high, size)`."""
+    if isinstance(high, Sequence) and size is None:
+        high, size = None, high
+    if size is None:
+        raise TypeError("randint: the size is missing, as in randint(0, 10, (3,))")
+    first, end = as_ints("randint", "a bound", (0, low) if high is None else (low, high))
+    if first >= end:
+        raise RuntimeError(f"randint: no integer lies from {first} to below {end}")
+    values = stream_of(generator).integers(first, end, as_shape("randint", (size,)))
+    return upload("randint", values, int64, options)
+
+
+def randint_like(
+    input: Tensor, low: int = 0, high: int | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`randint` in the shape, dtype and device of `input`."""
+    options = like("randint_like", input, options)
+    return randint(low, high, input.shape, **options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The integers from 0 to n − 1, in random order."""
+    (count,) = as_shape("randperm", (n,))
+    return upload("randperm", stream_of(generator).permutation(count), int64, options)

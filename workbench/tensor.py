@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from workbench import dtypes, printing
+from workbench import dtypes, printing, resampling
 from workbench.autograd import differentiate
 from workbench.autograd.variable import Variable
 from workbench.backends.protocol import Array, Backend, Shape
+from workbench.exchange import Exportable
 from workbench.host_data import to_host_array
 from workbench.ops import (
     arithmetic,
@@ -37,7 +37,7 @@ from workbench.ops import (
 from workbench.ops import in_place as writes
 from workbench.ops import shape as shapes
 from workbench.ops import softmax as softmaxes
-from workbench.ops.arguments import one_dim
+from workbench.ops.arguments import as_shape, one_dim
 from workbench.ops.in_place import in_place
 from workbench.ops.operands import OperandLike, as_operand
 from workbench.placement import Device, backend_of
@@ -58,7 +58,7 @@ def _equality(function: Operator) -> Callable[[Tensor, object], Tensor]:
     )
 
 
-class Tensor(Variable):
+class Tensor(Exportable):
     """An array on a device that can record how it was computed. Make one with `wb.tensor`."""
 
     __array_priority__ = 1000  # So that `array * tensor` is ours to answer, and keeps the graph.
@@ -106,6 +106,15 @@ class Tensor(Variable):
     def numel(self) -> builtins.int:
         return math.prod(self._array.shape)
 
+    nelement = numel
+
+    def element_size(self) -> builtins.int:
+        return self.dtype.itemsize
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self.device == "cuda"
+
     def is_floating_point(self) -> builtins.bool:
         return self.dtype.is_floating_point
 
@@ -119,41 +128,6 @@ class Tensor(Variable):
         """Add this tensor's gradient to the `.grad` of each leaf that it depends on."""
         differentiate.backward(self, [gradient], retain_graph, create_graph, inputs=inputs)
 
-    # To the host
-
-    def numpy(self) -> NDArray[Any]:
-        """The values, from any device, as an array that is read-only or a copy."""
-        return self._backend.to_host(self._current()._array)
-
-    def tolist(self) -> Any:
-        return self.numpy().tolist()
-
-    def item(self) -> Any:
-        """The one element, as a Python number."""
-        if self.numel() != 1:
-            raise RuntimeError(
-                f"a tensor of shape {self.shape} is not one number or one truth value: "
-                "index it or reduce it first"
-            )
-        return self.numpy().item()
-
-    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
-        return np.array(self.numpy(), dtype=dtype, copy=copy)
-
-    def __bool__(self) -> builtins.bool:
-        return builtins.bool(self.item())
-
-    def __float__(self) -> builtins.float:
-        return builtins.float(self.item())
-
-    def __int__(self) -> builtins.int:
-        return builtins.int(self.item())
-
-    def __index__(self) -> builtins.int:
-        if self.dtype.dtype.kind != "i" or self.numel() != 1:
-            raise TypeError(f"{self.dtype.name} of shape {self.shape} is not one integer")
-        return builtins.int(self)
-
     def __len__(self) -> builtins.int:
         if not self.shape:
             raise TypeError("a 0-d tensor has no length and no rows; read it with .item()")
@@ -162,10 +136,8 @@ class Tensor(Variable):
     def __iter__(self) -> Iterator[Tensor]:
         return (self[row] for row in range(len(self)))
 
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if self.ndim == 0 or spec else repr(self)
-
     __repr__ = printing.as_text
+    _repr_html_ = printing.as_html
     __hash__ = object.__hash__
 
     # Conversions
@@ -199,6 +171,31 @@ class Tensor(Variable):
 
     def bool(self) -> Tensor:
         return self.to(dtypes.bool_)
+
+    def type(self, dtype: dtypes.DTypeLike) -> Tensor:
+        return self.to(dtype=dtype)
+
+    # New tensors of this dtype, on this device
+
+    def new_full(
+        self, size: Any, fill_value: Any, *, requires_grad: builtins.bool = False, **place: Any
+    ) -> Tensor:
+        blank = self._filled(0, ()).to(**place)._filled(0, as_shape("new_full", (size,)))
+        return blank.fill_(fill_value).requires_grad_(requires_grad)
+
+    def new_zeros(self, *size: shapes.Sizes, **options: Any) -> Tensor:
+        return self.new_full(as_shape("new_zeros", size), 0, **options)
+
+    def new_ones(self, *size: shapes.Sizes, **options: Any) -> Tensor:
+        return self.new_full(as_shape("new_ones", size), 1, **options)
+
+    # Sampling
+
+    bernoulli = resampling.bernoulli
+    multinomial = resampling.multinomial
+    bernoulli_ = resampling.bernoulli_
+    normal_ = resampling.normal_
+    uniform_ = resampling.uniform_
 
     # Arithmetic
 

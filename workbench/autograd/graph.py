@@ -23,7 +23,7 @@ Gradients: TypeAlias = Sequence["Tensor | None"]
 Hook: TypeAlias = Callable[["Tensor"], "Tensor | None"]
 NO_EDGE: Edge = (None, 0)
 
-_serial_numbers = itertools.count()
+next_serial_number = itertools.count().__next__
 
 
 class GradFn:
@@ -123,7 +123,7 @@ class GradFn:
     def _join_graph(self, edges: tuple[Edge, ...], outputs: Sequence[Tensor]) -> None:
         self.next_functions = edges
         self.outputs = tuple([(y._array.shape, y._array.dtype, y._backend) for y in outputs])
-        self.serial_number = next(_serial_numbers)
+        self.serial_number = next_serial_number()
         self._call_site = call_site()
         self._wrap = outputs[0]._wrap
 

@@ -95,6 +95,14 @@ def as_ints(caller: str, what: str, values: Sequence[Any]) -> tuple[int, ...]:
     return tuple([as_int(caller, what, value) for value in values])
 
 
+def as_shape(caller: str, sizes: Sequence[Any], size: Sequence[int] | None = None) -> Shape:
+    """The shape of `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    shape = as_ints(caller, "a size", sizes if size is None else (*sizes, size))
+    if any(each < 0 for each in shape):
+        raise RuntimeError(f"{caller}: sizes cannot be negative, got {shape}")
+    return shape
+
+
 def one_dim(caller: str, dim: int, shape: Shape, extra: int = 0) -> int:
     """`dim` counted from the front. A 0-d tensor answers to 0 and -1, as in PyTorch."""
     rank = max(len(shape) + extra, 1)

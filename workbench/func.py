@@ -1,0 +1,256 @@
+"""Derivatives as functions, as in `torch.func`. They nest, and leave every `.grad` alone.
+
+Arguments and results may be tensors, or tuples, lists and dicts of them. Where a result does not
+depend on an argument, its derivative is zeros.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.autograd import differentiate
+from workbench.autograd.forward_mode import push_forward
+from workbench.autograd.grad_mode import grad_mode, is_grad_enabled
+from workbench.autograd.graph import AccumulateGrad, reachable
+from workbench.creation import zeros, zeros_like
+from workbench.ops.joining import stack
+from workbench.tensor import Tensor
+from workbench.trees import map_tensors, rebuild, tensors_in
+
+__all__ = ["grad", "grad_and_value", "hessian", "hvp", "jacfwd", "jacrev", "jvp", "vjp"]
+
+Function = Callable[..., Any]
+Argnums = int | tuple[int, ...]
+
+
+class _Trace:
+    """One recorded call of a function, through which derivatives can go in either direction."""
+
+    def __init__(self, caller: str, func: Function, primals: Sequence[Any], has_aux: bool) -> None:
+        self.caller = caller
+        outer_is_recording = is_grad_enabled()
+        with grad_mode(True):
+            self.primals = tuple(self._own(primal, outer_is_recording) for primal in primals)
+            self.inputs = tensors_in(self.primals)
+            # The function gets copies, which it may change in place.
+            result = func(*map_tensors(Tensor._new_handle, self.primals))
+        if has_aux and not (isinstance(result, tuple) and len(result) == 2):
+            raise RuntimeError(f"{caller}: with has_aux the function must return (output, aux)")
+        self._output = result[0] if has_aux else result
+        self.outputs = [y._new_handle() for y in tensors_in(self._output)]
+        if not self.outputs:
+            raise TypeError(f"{caller}: the function returned {self._output!r:.60}, not a tensor")
+        # Derivatives need a graph of their own only if something outside may differentiate them.
+        self.is_nested = outer_is_recording and self._has_outside_leaf(tensors_in(result))
+        self.output = self._released(self._output)
+        self.aux = (self._released(result[1]),) if has_aux else ()
+
+    def _own(self, primal: Any, linked: bool) -> Any:
+        """A node of our own for each input, so that an enclosing derivative is never mixed in."""
+        found = tensors_in(primal)
+        if not found or not all(x.is_floating_point() for x in found):
+            raise TypeError(
+                f"{self.caller}: can differentiate only with respect to float tensors, got "
+                f"{primal!r:.60}; make one, as in wb.tensor(1.0)"
+            )
+        return map_tensors(
+            lambda x: (
+                x.clone() if linked and x.requires_grad else x._new_handle(False).requires_grad_()
+            ),
+            primal,
+        )
+
+    def _has_outside_leaf(self, results: list[Tensor]) -> bool:
+        roots = [node for y in results if (node := y._current()._edge()[0]) is not None]
+        own = {id(x) for x in self.inputs}
+        leaves = (node for node in reachable(roots) if isinstance(node, AccumulateGrad))
+        return any(id(leaf.variable) not in own for leaf in leaves)
+
+    def _released(self, tree: Any) -> Any:
+        return map_tensors(lambda y: y._new_handle(linked=self.is_nested), tree)
+
+    def _matching(self, what: str, given: Any, tree: Any) -> tuple[list[Tensor], bool]:
+        """The tensors of `given` in the order of `tree`, and whether to record what is done."""
+        found, expected = tensors_in(_in_order_of(tree, given)), tensors_in(tree)
+        shapes = [[(x.shape, str(x.device)) for x in each] for each in (found, expected)]
+        if shapes[0] != shapes[1]:
+            raise RuntimeError(f"{self.caller}: got {what} {shapes[0]}, but expected {shapes[1]}")
+        return found, is_grad_enabled() and (self.is_nested or any(x.requires_grad for x in found))
+
+    def pull(self, cotangents: Any) -> Any:
+        """vᵀJ, with one entry for each primal."""
+        upstreams, create_graph = self._matching("cotangents", cotangents, self._output)
+        seeds = [(y, g) for y, g in zip(self.outputs, upstreams, strict=True) if y.requires_grad]
+        if not seeds:
+            return map_tensors(zeros_like, self.primals)
+        outputs, upstreams = [y for y, _ in seeds], [g for _, g in seeds]
+        found = differentiate.grad(
+            outputs, self.inputs, upstreams, True, create_graph, allow_unused=True
+        )
+        return rebuild(self.primals, map(_or_zeros, found, self.inputs))
+
+    def push(self, tangents: Any) -> Any:
+        """Jv, shaped like the output."""
+        directions, create_graph = self._matching("tangents", tangents, self.primals)
+        with grad_mode(create_graph):
+            seeds = {x._edge(): t.to(x) for x, t in zip(self.inputs, directions, strict=True)}
+            found = push_forward(seeds, [y._edge() for y in self.outputs])
+        results = map(_or_zeros, found, self.outputs)
+        return rebuild(self._output, (t._new_handle(linked=create_graph) for t in results))
+
+
+def _or_zeros(found: Tensor | None, like: Tensor) -> Tensor:
+    return zeros_like(like) if found is None else found
+
+
+def _in_order_of(tree: Any, given: Any) -> Any:
+    """`given`, with the keys of its dicts in the order that `tree` has them."""
+    if isinstance(tree, dict) and isinstance(given, dict):
+        return [_in_order_of(value, given.get(key)) for key, value in tree.items()]
+    if (
+        isinstance(tree, tuple | list)
+        and isinstance(given, tuple | list)
+        and len(tree) == len(given)
+    ):
+        return list(map(_in_order_of, tree, given))
+    return given
+
+
+def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """func(*primals), and a function that takes a cotangent v to vᵀJ: one entry for each primal."""
+    trace = _Trace("vjp", func, primals, has_aux)
+    return trace.output, trace.pull, *trace.aux
+
+
+def jvp(
+    func: Function, primals: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False
+) -> tuple[Any, ...]:
+    """func(*primals), and its derivative in the direction of `tangents`."""
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp: primals and tangents must be tuples, as in jvp(f, (x,), (v,))")
+    trace = _Trace("jvp", func, primals, has_aux)
+    return trace.output, trace.push(tangents), *trace.aux
+
+
+def _transformed(
+    caller: str, func: Function, argnums: Argnums, has_aux: bool, derive: Callable[[_Trace], Any]
+) -> Function:
+    """A function that traces `func` with respect to some of its arguments, and calls `derive`."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        asked = (argnums,) if isinstance(argnums, int) else argnums
+        chosen = [number % len(args) for number in asked if -len(args) <= number < len(args)]
+        if not 0 < len(set(chosen)) == len(asked):
+            raise RuntimeError(
+                f"{caller}: argnums={argnums} must pick among the {len(args)} positional "
+                "arguments, each at most once"
+            )
+
+        def of_chosen(*primals: Any) -> Any:
+            replaced = dict(zip(chosen, primals, strict=True))
+            return func(*[replaced.get(number, arg) for number, arg in enumerate(args)], **kwargs)
+
+        return derive(_Trace(caller, of_chosen, [args[number] for number in chosen], has_aux))
+
+    return run
+
+
+def _as_asked(per_primal: tuple[Any, ...], argnums: Argnums) -> Any:
+    return per_primal[0] if isinstance(argnums, int) else per_primal
+
+
+def _with_aux(result: Any, trace: _Trace) -> Any:
+    return (result, *trace.aux) if trace.aux else result
+
+
+def _gradient(trace: _Trace, argnums: Argnums) -> Any:
+    if not isinstance(trace.output, Tensor) or trace.output.ndim:
+        raise RuntimeError(
+            f"{trace.caller}: the function must return one 0-d tensor, got shapes "
+            f"{[y.shape for y in trace.outputs]}; sum the result, or use jacrev"
+        )
+    return _as_asked(trace.pull(trace.output._filled(1)), argnums)
+
+
+def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The function that gives the gradient of a scalar function."""
+    return _transformed(
+        "grad", func, argnums, has_aux, lambda trace: _with_aux(_gradient(trace, argnums), trace)
+    )
+
+
+def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """As `grad`, returning (gradient, value)."""
+
+    def derive(trace: _Trace) -> Any:
+        return _gradient(trace, argnums), _with_aux(trace.output, trace)
+
+    return _transformed("grad_and_value", func, argnums, has_aux, derive)
+
+
+def _along_each_element(
+    tensors: list[Tensor], position: int, carry: Callable[[Any], Any]
+) -> list[list[Tensor]]:
+    """`carry` applied to each direction that is 1 at one element of one tensor, and else 0."""
+    x, results = tensors[position], []
+    for element in range(x.numel()):
+        unit = zeros(x.numel(), dtype=x.dtype, device=x.device)
+        unit[element] = 1
+        direction = [each._filled(0) for each in tensors]
+        direction[position] = unit.reshape(x.shape)
+        results.append(tensors_in(carry(direction)))
+    return results
+
+
+def _jacobian(
+    trace: _Trace, argnums: Argnums, pieces: Callable[[int, int], list[Tensor]], dim: int
+) -> Any:
+    """Nested like the output, and within that like the primals. Each block is y.shape + x.shape."""
+
+    def block(i: int, j: int) -> Tensor:
+        y, x = trace.outputs[i], trace.inputs[j]
+        found, shape = pieces(i, j), y.shape + x.shape
+        return stack(found, dim).reshape(shape) if found else x._filled(0, shape)
+
+    rows = (
+        _as_asked(rebuild(trace.primals, [block(i, j) for j in range(len(trace.inputs))]), argnums)
+        for i in range(len(trace.outputs))
+    )
+    return _with_aux(rebuild(trace.output, rows), trace)
+
+
+def jacrev(func: Function, argnums: Argnums = 0, *, has_aux: bool = False) -> Function:
+    """The function that gives the Jacobian, by one backward pass for each output element."""
+
+    def derive(trace: _Trace) -> Any:
+        outputs = trace.outputs
+        rows = [_along_each_element(outputs, i, trace.pull) for i in range(len(outputs))]
+        return _jacobian(trace, argnums, lambda i, j: [row[j] for row in rows[i]], 0)
+
+    return _transformed("jacrev", func, argnums, has_aux, derive)
+
+
+def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The function that gives the Jacobian, by one forward pass for each input element."""
+
+    def derive(trace: _Trace) -> Any:
+        inputs = trace.inputs
+        columns = [_along_each_element(inputs, j, trace.push) for j in range(len(inputs))]
+        return _jacobian(trace, argnums, lambda i, j: [column[i] for column in columns[j]], -1)
+
+    return _transformed("jacfwd", func, argnums, has_aux, derive)
+
+
+def hessian(func: Function, argnums: Argnums = 0) -> Function:
+    """The function that gives all second derivatives."""
+    return jacfwd(jacrev(func, argnums), argnums)
+
+
+def hvp(func: Function, primals: Any, tangents: Any) -> Any:
+    """The Hessian of a scalar function times `tangents`, without forming the Hessian.
+
+    For one primal, bare or in a tuple, the result is shaped like it. For several it is a tuple.
+    """
+    if not isinstance(primals, tuple | list):
+        primals, tangents = (primals,), (tangents,)
+    argnums = 0 if len(primals) == 1 else tuple(range(len(primals)))
+    return _Trace("hvp", grad(func, argnums), primals, False).push(tangents)
