@@ -7,8 +7,8 @@ operations. That gives a finite difference for every element at the cost of a fe
 
 import numpy as np
 
-from workbench.checks.differences import Measurement, Slopes
-from workbench.checks.extrapolation import RATIO, Estimate, Ladder, extrapolate
+from workbench.checks.differences import Measurement
+from workbench.checks.extrapolation import RATIO, Estimate, Ladder, Lengths, extrapolate
 from workbench.checks.probes import Elements, Indices
 from workbench.checks.report import Floats
 from workbench.checks.scales import rms
@@ -46,8 +46,9 @@ class Definition:
         slices = len(self.deviations)
         everything = np.arange(self.count)
         size = max(BATCH_ELEMENTS // slices, 1)
+        lengths = Lengths(self.spread, EPSILON * self.spread, 0.0)
         parts = [
-            extrapolate(self._ladder(batch, range(3, 8), upstream), self.spread, 0.0, 0.0)
+            extrapolate(self._ladder(batch, range(3, 8), upstream), lengths, np.nan)
             for batch in np.split(everything, range(size, self.count, size))
         ]
         slope, error_bar, kinks = map(np.concatenate, zip(*parts, strict=True))
@@ -60,9 +61,7 @@ class Definition:
         ladder = Ladder(
             ladder.steps * self.unit, *(each * self.unit * factor for each in ladder[1:])
         )
-        return Measurement(
-            Slopes(Elements(everything), estimate), (), kinks.T, Elements(plotted), ladder
-        )
+        return Measurement((Elements(everything), estimate), (), kinks.T, Elements(plotted), ladder)
 
     def _of_squares(self, squares: Floats) -> Floats:
         variance = squares / self.divisor

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checks.extrapolation import RATIO, Estimate, Ladder, extrapolate
+from workbench.checks.extrapolation import RATIO, Estimate, Ladder, Lengths, extrapolate
 from workbench.checks.noise import Gradient, OutputNoise
 from workbench.checks.probes import (
     Directions,
@@ -20,21 +20,15 @@ from workbench.checks.report import Floats, Mask
 from workbench.checks.scales import epsilon, finite, norm, rms, spacing
 from workbench.checks.subject import Subject
 
-BATCH_ELEMENTS = 2**20  # The most that is evaluated between two reads from the device.
 FIRST_RUNGS = 5
 MOST_RUNGS = 40  # On either side of the first.
-
-
-class Slopes(NamedTuple):
-    probes: Probes
-    estimate: Estimate
 
 
 class Measurement(NamedTuple):
     """The finite differences for one input."""
 
-    elements: Slopes
-    directions: tuple[Slopes, ...]
+    elements: tuple[Elements, Estimate]
+    directions: tuple[tuple[Directions, Estimate], ...]
     set_aside: Mask  # Elements that seem to lie on kinks, and that no direction moves.
     plotted: Probes  # Those that were taken down the whole ladder, to show error against step.
     ladder: Ladder
@@ -60,13 +54,12 @@ class Differences:
         sampled = count > self.subject.element_budget
         elements = Elements(self._sample() if sampled else np.arange(count))
         # In a sample, elements make the picture and directions make the verdict sharp.
-        by_element = Slopes(elements, self._climb(elements, 0.01 if sampled else None)[0])
+        by_element, _ = self._climb(elements, 0.01 if sampled else None)
 
-        set_aside = gradient.jumps.copy()
-        set_aside[:, elements.indices] = (
-            by_element.estimate.kink
-            | (elements.slopes(gradient.jumps * 1.0) > 0) & ~self._agrees(*by_element, 0.05)
-        ).T
+        # One kink would blur every direction, so suspects stay out unless they were seen to be smooth.
+        set_aside = gradient.jumps | gradient.stands_out
+        in_doubt = gradient.jumps[:, elements.indices].T & ~self._agrees(elements, by_element, 0.05)
+        set_aside[:, elements.indices] = (by_element.kink | in_doubt).T
         movable = ~set_aside & np.isfinite(x.values) & np.isfinite(gradient.given)
         groups = bands(x.scales, movable) or [movable]
         groups.sort(key=lambda band: -norm(gradient.values * band))
@@ -77,8 +70,8 @@ class Differences:
         if sampled:
             vectors = random_vectors(x.values.shape, self.rng)
             others += [Directions(vectors, band, is_random=True) for band in groups]
-        directions = (Slopes(own[0], estimate), *(Slopes(p, self._climb(p)[0]) for p in others))
-        return Measurement(by_element, directions, set_aside, own[0], ladder)
+        directions = ((own[0], estimate), *((probes, self._climb(probes)[0]) for probes in others))
+        return Measurement((elements, by_element), directions, set_aside, own[0], ladder)
 
     def _sample(self) -> Indices:
         """Random elements, and those where a rule most often slips: the ends and the extremes."""
@@ -86,7 +79,8 @@ class Differences:
         likely = [0, len(values) - 1, values.argmin(), values.argmax(), np.abs(values).argmin()]
         random = self.rng.choice(len(values), self.subject.sample_size, replace=False)
         chosen = list(dict.fromkeys([*likely, *random]))[: self.subject.sample_size]
-        return np.sort(np.array(chosen, np.intp))
+        suspects = self.rng.permutation(np.flatnonzero(self.gradient.stands_out.any(0)))[:4]
+        return np.union1d(np.array(chosen, np.intp), suspects)
 
     def _climb(
         self, probes: Probes, enough: float | None = None, whole_ladder: bool = False
@@ -100,13 +94,17 @@ class Differences:
         noise = self._noise(probes, magnitude)
         claimed = probes.slopes(self.gradient.values)
         # A float64 function may hide float32 inside, and any other may add a large constant.
-        hidden_grid = (
-            2.0**-20 * magnitude if precision == np.float64 else np.maximum(scale, 1) / 256
-        )
+        hidden_grid = 2.0**-20 * magnitude if precision == np.float64 else 2.0**-7
+        lengths = Lengths(scale, probes.largest(spacing(x.values, precision)), hidden_grid)
 
         def with_rungs(wanted: Mask) -> Estimate:
             self._evaluate(probes, steps, wanted & np.isfinite(steps).any(2), noise, ladder)
-            return extrapolate(ladder, scale, hidden_grid, claimed)
+            if isinstance(probes, Elements):
+                return extrapolate(ladder, lengths, claimed)
+            # A detour is priced by the gradient under test, so it is as wrong as that is.
+            off = rms(finite(ladder.central - claimed), 1)[:, None]
+            noisier = ladder._replace(noise=ladder.noise + off * lengths.grid / 2)
+            return extrapolate(noisier, lengths, claimed)
 
         rungs = np.arange(len(steps))[:, None] - first
         if self.subject.scales_are_known and not whole_ladder:
@@ -127,11 +125,10 @@ class Differences:
             typical = np.maximum(np.abs(claimed), rms(values, 1))
         else:
             typical = np.maximum(np.abs(claimed), norm(values, 1))
-        tolerance = estimate.error_bar + self.gradient.allowance(probes)
-        agrees: Mask = np.abs(estimate.slope - claimed) <= np.minimum(
-            tolerance, np.maximum(estimate.error_bar, sharpness * typical)
-        )
-        return agrees & (estimate.error_bar <= sharpness * typical) & ~estimate.kink
+        off, enough = np.abs(estimate.slope - claimed), sharpness * typical
+        within = off <= np.minimum(estimate.error_bar + self.gradient.allowance(probes), 2 * enough)
+        agrees: Mask = within & (estimate.error_bar <= enough) & ~estimate.kink
+        return agrees
 
     def _steps(self, probes: Probes, scale: Floats, magnitude: Floats) -> tuple[Floats, int]:
         """The whole ladder, NaN where a rung is out of range, and the first rung to try."""
@@ -193,5 +190,6 @@ class Differences:
 
     def _batches(self, count: int) -> list[Indices]:
         each = 2 * max(self.gradient.values.size, self.upstream.size)
-        size = max(BATCH_ELEMENTS // each, 1)
+        # A GPU is slow to read from, so it gets much at once. A processor is best within its cache.
+        size = max((2**17 if self.subject.device == "cpu" else 2**21) // each, 1)
         return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]

@@ -35,11 +35,19 @@ class Estimate(NamedTuple):
     kink: Mask
 
 
-def extrapolate(ladder: Ladder, scale: Floats, hidden_grid: Floats, claimed: Floats) -> Estimate:
+class Lengths(NamedTuple):
+    """What a step along each probe is long or short compared with."""
+
+    scale: Floats  # The spread of the data.
+    grid: Floats | float  # The spacing of the input's values.
+    hidden_grid: Floats | float  # The largest step that a rounding inside might swallow.
+
+
+def extrapolate(ladder: Ladder, lengths: Lengths, claimed: Floats | float) -> Estimate:
     """The slope along each probe.
 
-    `hidden_grid` is the largest step that a rounding inside the function might swallow. `claimed`
-    is used for one thing: to choose when small and large steps each give a clean but other slope.
+    The `claimed` slope only ever chooses between two that the function itself gave, when small
+    steps and large steps tell different stories.
     """
     large, small = ladder.steps[:-1], ladder.steps[1:]
     central = ladder.central
@@ -49,50 +57,61 @@ def extrapolate(ladder: Ladder, scale: Floats, hidden_grid: Floats, claimed: Flo
     sides = (ladder.ahead + ladder.behind) / ladder.steps
     gaps = sides[1:] + (sides[1:] - sides[:-1]) / (large / small - 1)
 
-    bars = _error_bars(slopes, gaps, small, ladder.noise[1:])
-    conflict, swallowed = _conflicts(slopes, bars, small)
-    slope, bar = _sharpest(slopes, bars + 2 * conflict)
+    to_next = np.abs(slopes - _next_rung(slopes))
+    bars = _error_bars(to_next, gaps, small, ladder.noise[1:])
+    # Noise was measured on short lines. A longer step redoes more of the roundings in a long sum.
+    most_noise = 4 * ladder.noise[1:] * np.clip(np.sqrt(small / (256 * lengths.grid)), 1, 16)
+    unexplained = np.where(to_next > most_noise / _next_rung(small), to_next, 0)
+    doubt, swallowed = _doubts(slopes, bars, unexplained, small)
+    slope, bar = _sharpest(slopes, bars + doubt)
 
     # In exp(x) − 1 + x, a tiny step is swallowed by the first term, and the slope reads a clean 1.
     typical = np.maximum(np.abs(slopes), rms(finite(slopes), 1)[:, None])
     coarse_bars = bars + 4 * swallowed / small
-    tenable = (conflict > 0) & (swallowed <= hidden_grid * typical) & (coarse_bars < typical / 4)
-    coarse_slope, coarse_bar = _sharpest(slopes, np.where(tenable, coarse_bars, np.inf))
-    coarse = (np.abs(slope - claimed) > bar) & (
-        np.abs(coarse_slope - claimed) - coarse_bar < np.abs(slope - claimed) - bar
+    tenable = (
+        (doubt > 0) & (swallowed <= lengths.hidden_grid * typical) & (coarse_bars < typical / 4)
     )
+    coarse_slope, coarse_bar = _sharpest(slopes, np.where(tenable, coarse_bars, np.inf))
+    off, coarse_off = np.abs(slope - claimed), np.abs(coarse_slope - claimed)
+    settles_dispute = (off > bar) & (coarse_bar < off / 2) & (coarse_off < off / 2)
+    coarse = settles_dispute | (coarse_bar < bar / 4) & (coarse_off <= coarse_bar)
     slope, bar = np.where(coarse, coarse_slope, slope), np.where(coarse, coarse_bar, bar)
-    return Estimate(slope, bar, _is_corner(ladder, gaps, scale, bar) | (_is_jump(ladder) & ~coarse))
+    return Estimate(
+        slope, bar, _is_corner(ladder, gaps, lengths.scale, bar) | (_is_jump(ladder) & ~coarse)
+    )
 
 
 def _next_rung(x: Floats) -> Floats:
     return np.concatenate([x[1:], np.full_like(x[:1], np.nan)])
 
 
-def _error_bars(slopes: Floats, gaps: Floats, steps: Floats, noise: Floats) -> Floats:
-    to_next = np.abs(slopes - _next_rung(slopes))
+def _error_bars(to_next: Floats, gaps: Floats, steps: Floats, noise: Floats) -> Floats:
     to_previous = np.roll(to_next, 1, axis=0)
     bending = np.fmin(2 * to_previous, 8 * to_next)
-    # Whatever scatter the smaller steps show is rounding that this one suffers as well.
-    scatter = np.fmax.accumulate((to_next * _next_rung(steps))[::-1], axis=0)[::-1]
-    rounding = np.fmax(6 * noise, 4 * scatter) / steps
+    # Whatever scatter the smaller steps show may be rounding that this one suffers as well.
+    scatter = to_next * _next_rung(steps)
+    rounding = np.fmax(6 * noise, 4 * np.fmax.accumulate(scatter[::-1], axis=0)[::-1]) / steps
     # At a kink, every slope between the left one and the right one is as good as another.
     kink = np.fmin(np.abs(gaps), np.abs(_next_rung(gaps)))
     bars = bending + rounding + kink
     return np.where(np.isfinite(bars), bars, np.inf)
 
 
-def _conflicts(slopes: Floats, bars: Floats, steps: Floats) -> tuple[Floats, Floats]:
-    """By how much smaller steps contradict each rung, as a slope and as a change in L.
+def _doubts(
+    slopes: Floats, bars: Floats, unexplained: Floats, steps: Floats
+) -> tuple[Floats, Floats]:
+    """The doubt that smaller steps cast on each rung, as a slope and as a change in L.
 
     Steps far longer than a sine wave agree nicely on a slope of 0. Only smaller ones can tell.
     """
-    conflict, swallowed = np.zeros_like(slopes), np.zeros_like(slopes)
+    doubt, swallowed = np.zeros_like(slopes), np.zeros_like(slopes)
     for rung in range(1, len(slopes)):
-        excess = np.abs(slopes[:rung] - slopes[rung]) - bars[rung] - bars[:rung]
-        conflict[:rung] = np.fmax(conflict[:rung], np.where(excess > 0, excess + bars[rung], 0))
-        swallowed[:rung] = np.fmax(swallowed[:rung], excess * steps[rung])
-    return conflict, swallowed
+        distance = np.abs(slopes[:rung] - slopes[rung])
+        conflict = np.where(distance > bars[rung] + bars[:rung], distance, 0)
+        found = np.maximum(conflict, unexplained[rung - 1])
+        doubt[:rung] = np.maximum(doubt[:rung], 2 * found)
+        swallowed[:rung] = np.fmax(swallowed[:rung], found * steps[rung])
+    return doubt, swallowed
 
 
 def _sharpest(slopes: Floats, bars: Floats) -> tuple[Floats, Floats]:
@@ -105,7 +124,7 @@ def _is_corner(ladder: Ladder, gaps: Floats, scale: Floats, bar: Floats) -> Mask
     """The one-sided slopes keep their distance as the step shrinks, and no step got past that."""
     steps, size = ladder.steps[1:], np.abs(gaps)
     steady = np.abs(gaps - _next_rung(gaps)) < size / 3
-    clear = size * steps > 12 * ladder.noise[1:]
+    clear = _next_rung(size * steps) > 12 * ladder.noise[1:]
     found: Mask = (steady & clear & (steps < scale / 8) & (bar > size / 20)).any(0)
     return found
 

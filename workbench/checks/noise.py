@@ -38,13 +38,19 @@ class OutputNoise:
 
 def output_noise(subject: Subject, rng: np.random.Generator) -> OutputNoise:
     precision, samples, moves = subject.precision, [], []
+    last_place = spacing(subject.output, precision)
+    if precision == np.float64:  # In a narrower dtype, a 0 may be a value that underflowed.
+        last_place[subject.output == 0] = 0
     for leaning in LEANINGS[:3]:
         lines = [_short_line(x, precision, leaning, rng) for x in subject.inputs]
         outputs = subject.outputs_at(dict(enumerate(lines)))
-        samples.append(finite(np.diff(outputs, 4, axis=0)) / FOURTH_DIFFERENCE_GAIN)
+        sample = finite(np.diff(outputs, 4, axis=0)) / FOURTH_DIFFERENCE_GAIN
+        # One stride far longer than the others is a jump in the function, and no rounding.
+        strides = np.sort(np.abs(np.diff(outputs, axis=0)), axis=0)
+        jumped = strides[-1] > 128 * (strides[-2] + last_place + epsilon(precision))
+        samples.append(np.where(jumped, 0, sample))
         moves.append(finite(outputs[0] - subject.output))
     found = np.concatenate(samples)
-    last_place = np.where(subject.output == 0, 0, spacing(subject.output, precision))
     return OutputNoise(found, np.maximum(rms(found, 0), last_place / 3), rms(np.array(moves), 0))
 
 
@@ -74,7 +80,8 @@ class Gradient:
     nudged: Floats  # Its changes when the inputs move by a rounding or two. A stack of samples.
     shaken: Floats  # Its noise when they move far enough to redo every rounding in a long sum.
     lost: Floats  # What may have underflowed or cancelled to nothing.
-    jumps: Mask  # Where a nudge makes it jump, as it does at a kink.
+    jumps: Mask  # Where it differs from one side to the other, as it does at a kink.
+    stands_out: Mask  # Where it differs from its value on all sides: a tie, or a mistake.
 
     def allowance(self, probes: Probes, relative: float | None = None) -> Floats:
         """How far a correct backward pass may be off along each probe."""
@@ -117,7 +124,7 @@ def backward_pass(subject: Subject, upstream: Floats, rng: np.random.Generator) 
             * _leaning_signs(x.scales.shape, leaning, rng)
             for x in inputs
         ]
-        shaken += [nearby(shifts, factor, upstream) for factor in range(1, 6)]
+        shaken += [nearby(shifts, factor, upstream) for factor in range(1, 8)]
     unsaturated = nearby([finite(x.values) for x in inputs], -7 / 8, upstream)
 
     return [
@@ -144,20 +151,23 @@ def _gradient(
     change = np.abs(changes).max(0)
 
     # A smooth gradient changes in proportion to the nudge, and a jump does not.
-    smooth = np.maximum(0.01, 16 * spacing(x.values, precision) / x.scales)
-    jumps = (change > 0.1 * np.abs(centre)) & (change > smooth * rms(values, 1)[:, None])
+    smooth = (
+        np.maximum(0.01, 16 * spacing(x.values, precision) / x.scales) * rms(values, 1)[:, None]
+    )
+    smooth = np.maximum(smooth, 0.1 * np.abs(centre))
+    jumps, stands_out = change > smooth, usable.any(0) & (np.abs(values - centre) > smooth)
 
     # 1 − sigmoid(x) loses a rounding of 1, however small it is itself. Nearer to 0 that size shows.
-    cancelled = (
-        4 * epsilon(precision) * np.abs(finite(unsaturated)).max(1, keepdims=True, initial=0)
-    )
+    full_size = np.maximum(np.abs(finite(unsaturated)), rms(finite(unsaturated), 1)[:, None])
+    cancelled = np.where(np.abs(values) < full_size / 64, 16 * epsilon(precision) * full_size, 0)
     # Bends and kinks also show on the long lines, so these count only up to what a sum can lose.
-    most = values.shape[1] * rms(np.where(jumps, 0, change), 1)[:, None] + cancelled
-    differences = np.diff(line.reshape(2, 5, *values.shape), 4, axis=1)[:, 0]
-    shaken = np.clip(finite(differences), -most, most)
-    shaken /= FOURTH_DIFFERENCE_GAIN**0.5
+    most = values.shape[1] * rms(np.where(jumps, 0, change), 1)[:, None]
+    differences = np.diff(line.reshape(2, -1, *values.shape), 4, axis=1).reshape(-1, *values.shape)
+    # A stride redoes only some of the roundings, so the whole gain of the differences is not undone.
+    shaken = np.clip(finite(differences), -most, most) / 2
 
     # An input that never gets a gradient, as when it is unused, has lost nothing.
-    underflow = smallest(precision) * (values.any() or cancelled.any())
-    lost = np.where(change == 0, cancelled, 0) + underflow
-    return Gradient(values, given, precision, changes, shaken, lost, jumps)
+    underflow = smallest(precision) * (values.any() or full_size.any())
+    return Gradient(
+        values, given, precision, changes, shaken, cancelled + underflow, jumps, stands_out
+    )

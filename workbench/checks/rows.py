@@ -92,6 +92,9 @@ class RowMaker:
             weighed = tuple(map(weigh, own.comparisons, against, formula))
             references.append(Reference(sharper.label, "float64", weighed))
             decided = _decisive(own, references[1], formula)
+        elif subject.precision == np.float16 and _may_leave_range(subject):
+            own = decided = replace(own, comparisons=tuple(map(_unconfirmed, own.comparisons)))
+            references = [own]
 
         row = replace(
             row,
@@ -210,6 +213,16 @@ def _weighed(
         reason=f"the gradient for {against.name} is right in float64, but off by "
         f"{percent(against.error)} in {dtype}, which may be rounding alone",
         advice="Centre and scale the input, avoid cancellation in the rule, or use a wider dtype",
+    )
+
+
+def _unconfirmed(found: Comparison) -> Comparison:
+    return replace(
+        found,
+        verdict="inconclusive",
+        reason="float16 has too little range to judge these inputs, and the function does not run "
+        "in float64",
+        advice="Use a small input with values near 1, or let the function keep its input's dtype",
     )
 
 

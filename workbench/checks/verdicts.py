@@ -1,28 +1,51 @@
 """Judging one input's gradient against one set of finite differences."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.backends.protocol import HostDType
-from workbench.checks.differences import Measurement, Slopes
+from workbench.checks.differences import Measurement
+from workbench.checks.extrapolation import Estimate
 from workbench.checks.noise import Gradient
-from workbench.checks.probes import Directions, Elements
+from workbench.checks.probes import RANDOM_DIRECTIONS, Directions
 from workbench.checks.report import Comparison, Floats, Verdict
 from workbench.checks.scales import finite, norm, rms
 from workbench.checks.subject import Subject
 
 SHARP = 0.05  # The coarsest resolution that earns a pass.
-# An error this many times the tolerance slips past all the random directions once in 50,000 checks.
-RANDOM_MARGIN = 3
+# An error this many times the tolerance slips past the random directions once in 20,000 checks.
+RANDOM_MARGIN = 3.5
 
 
-class Sizes(NamedTuple):
-    """L2 norms over the elements that were judged."""
+class Evidence(NamedTuple):
+    """L2 norms over the elements that were judged, and the strongest single finding."""
 
+    analytic: float
     numeric: float
     difference: float
     undetectable: float  # Of the largest error that might not have failed.
+    blur: float  # The same, if every element were measured as well as the typical one.
+    excess: float  # The largest difference along any probe, as a multiple of its tolerance.
+
+    @property
+    def size(self) -> float:
+        """The best guess at the size of the true gradient."""
+        return (
+            self.analytic if self.difference < self.analytic / 4 else self.numeric or self.analytic
+        )
+
+    @property
+    def is_wrong(self) -> bool:
+        """Where rounding is coarse, error bars are uncertain too, and a fail takes more."""
+        if self.blur <= 2 * SHARP * self.size:
+            return self.excess > 1
+        return self.excess > 4 and (self.blur < self.size or self.difference > 2 * self.blur)
+
+    @property
+    def is_zero(self) -> bool:
+        return max(self.analytic, self.numeric) <= self.undetectable
 
 
 class Outcome(NamedTuple):
@@ -40,48 +63,31 @@ def compare(
     relative: float | None = None,
     yardstick: float = 0.0,
 ) -> Comparison:
-    """Fail if any probe differs by more than its error bar plus the gradient's own rounding.
+    """Fail if a probe differs by more than its error bar plus the gradient's own rounding.
 
     `relative` replaces the relative rounding that the gradient's dtype allows. A gradient that is
     0 has no size for an error to be relative to, and takes `yardstick` for the size of an element.
     """
-    x, elements = subject.inputs[position], measurement.elements
-    assert isinstance(elements.probes, Elements)
+    x, (elements, estimate) = subject.inputs[position], measurement.elements
     numeric, error_bar, allowance = np.full((3, *x.values.shape), np.nan)
-    at = (slice(None), elements.probes.indices)
-    numeric[at], error_bar[at] = elements.estimate.slope.T, elements.estimate.error_bar.T
-    allowance[at] = gradient.allowance(elements.probes, relative).T
-    measured, kinks = np.isfinite(numeric), measurement.set_aside
+    numeric[:, elements.indices] = estimate.slope.T
+    error_bar[:, elements.indices] = np.where(
+        np.isnan(estimate.slope), np.nan, estimate.error_bar
+    ).T
+    allowance[:, elements.indices] = gradient.allowance(elements, relative).T
     broken = ~np.isfinite(gradient.given) & np.isfinite(x.values)
-    judged = ~kinks & ~broken & np.isfinite(x.values)
+    judged = ~measurement.set_aside & ~broken & np.isfinite(x.values)
 
-    difference = np.where(judged & measured, gradient.values - numeric, 0)
-    wrong = bool((np.abs(difference) > error_bar + allowance).any())
-    least_difference, random = norm(difference), []
-    for slopes in measurement.directions:
-        assert isinstance(slopes.probes, Directions)
-        off, tolerance = _along(slopes, gradient, relative, broken)
-        wrong |= bool((np.abs(off) > tolerance).any())
-        if slopes.probes.is_random:
-            random.append([finite(slopes.estimate.slope), off, (RANDOM_MARGIN + 1) * tolerance])
-        elif (np.abs(off) > tolerance).any():
-            lengths = norm(slopes.probes.vectors * slopes.probes.band, 2)
-            least_difference = max(least_difference, norm(finite(off / lengths)))
-    if random:  # The mean square of the slopes along random directions is the squared norm.
-        sizes = Sizes(*(_norm(each) / len(each[0]) ** 0.5 for each in np.swapaxes(random, 0, 1)))
-    else:
-        reach = np.where(measured, 2 * error_bar + allowance, np.inf)
-        sizes = Sizes(norm(finite(numeric[judged])), norm(difference), _norm(reach[judged]))
-    sizes = sizes._replace(difference=max(sizes.difference, least_difference))
+    by_element = (each[judged] for each in (gradient.values, numeric, error_bar, allowance))
+    evidence = _with_directions(_from_elements(*by_element), measurement, gradient, relative)
+    size, borrowed = evidence.size, yardstick * judged.sum() ** 0.5
+    if evidence.is_zero and evidence.undetectable < 1e-6 * borrowed:
+        size = borrowed
+    error, resolution = _ratio(evidence.difference, size), _ratio(evidence.undetectable, size)
+    if not judged.any():
+        error, resolution = np.nan, np.inf
 
-    analytic_size = norm(gradient.values[judged])
-    size = analytic_size if sizes.difference < analytic_size / 4 else sizes.numeric or analytic_size
-    is_zero = not wrong and max(analytic_size, sizes.numeric) <= sizes.undetectable
-    if is_zero and sizes.undetectable < 1e-6 * yardstick * judged.sum() ** 0.5:
-        size = yardstick * judged.sum() ** 0.5
-    error, resolution = _ratio(sizes.difference, size), _ratio(sizes.undetectable, size)
-
-    if wrong:
+    if evidence.is_wrong:
         outcome = Outcome(
             "fail",
             f"the gradient for {x.name} is off by {percent(error)} of its size, which is more "
@@ -96,7 +102,6 @@ def compare(
             "Look for an overflow, 0 / 0 or 0 * Inf in it; wb.record(f, *inputs) shows each node",
         )
     elif not judged.any():
-        error, resolution = np.nan, np.inf
         outcome = Outcome(
             "inconclusive",
             f"every element of {x.name} lies on a kink, where there is no derivative",
@@ -105,48 +110,88 @@ def compare(
     elif resolution <= SHARP:
         outcome = Outcome("pass")
     else:
-        outcome = _too_blunt(x.name, gradient.precision, resolution, sizes, is_zero)
+        outcome = _too_blunt(x.name, gradient.precision, resolution, evidence)
 
-    def shaped(values: Floats) -> Floats:
-        return subject.shaped_as_input(position, values)
-
+    shaped = partial(subject.shaped_as_input, position)
+    steps, step_errors = _error_against_step(measurement, gradient)
     return Comparison(
         x.name,
         *outcome,
-        error,
-        resolution,
-        shaped(gradient.given),
-        shaped(numeric),
-        shaped(np.where(measured, error_bar, np.nan)),
-        subject.shaped_as_input(position, measured),
-        subject.shaped_as_input(position, kinks),
-        *_error_against_step(measurement, gradient),
+        error=error,
+        resolution=resolution,
+        analytic=shaped(gradient.given),
+        numeric=shaped(numeric),
+        error_bar=shaped(error_bar),
+        measured=shaped(np.isfinite(numeric)),
+        kinks=shaped(measurement.set_aside),
+        steps=steps,
+        step_errors=step_errors,
+    )
+
+
+def _from_elements(
+    analytic: Floats, numeric: Floats, error_bar: Floats, allowance: Floats
+) -> Evidence:
+    difference = np.abs(finite(analytic - numeric))
+    # An error escapes only if it is within the tolerance of a slope that is itself within its bar.
+    reach = 2 * error_bar + allowance
+    known = reach[np.isfinite(reach)]
+    return Evidence(
+        analytic=norm(analytic),
+        numeric=norm(finite(numeric)),
+        difference=norm(difference),
+        undetectable=_norm(reach),
+        blur=np.median(known) * known.size**0.5 if known.size else np.inf,
+        excess=np.fmax.reduce(difference / (error_bar + allowance), initial=0),
+    )
+
+
+def _with_directions(
+    evidence: Evidence, measurement: Measurement, gradient: Gradient, relative: float | None
+) -> Evidence:
+    """Add what the directions show. Random ones speak for every element, measured or not."""
+    excess, difference, random = evidence.excess, evidence.difference, []
+    for probes, estimate in measurement.directions:
+        off, tolerance = _along(probes, estimate, gradient, relative)
+        ratios = rms(off, 0) / rms(tolerance, 0)
+        excess = np.fmax.reduce(ratios, initial=excess)
+        if probes.is_random:
+            random.append([finite(estimate.slope), off, RANDOM_MARGIN * tolerance])
+        elif (ratios > 1).any():
+            difference = max(difference, norm(finite(off / norm(probes.vectors, 2))))
+    if not random:
+        return evidence._replace(difference=difference, excess=excess)
+    # The mean square of the slopes along random directions is the squared norm of the gradient.
+    numeric, off, undetectable = (
+        _norm(each) / RANDOM_DIRECTIONS**0.5 for each in np.swapaxes(random, 0, 1)
+    )
+    return Evidence(
+        evidence.analytic, numeric, max(off, difference), undetectable, undetectable, excess
     )
 
 
 def _along(
-    slopes: Slopes, gradient: Gradient, relative: float | None, broken: Floats
+    probes: Directions, estimate: Estimate, gradient: Gradient, relative: float | None
 ) -> tuple[Floats, Floats]:
     """The difference along each direction, and the tolerance for it."""
-    probes, estimate = slopes
-    tolerance = estimate.error_bar + gradient.allowance(probes, relative)
-    tolerance = np.where(probes.largest(broken * 1.0) > 0, np.inf, tolerance)
+    # Random directions are judged together, which averages out their luck. The other stands alone.
+    tolerance = estimate.error_bar * (0.5 if probes.is_random else 1.5)
+    tolerance += gradient.allowance(probes, relative)
+    tolerance[:, (probes.band & ~np.isfinite(gradient.given)).any(1)] = np.inf
     # A slice in which nothing moves, such as a constant one for std, has nothing to be unsure of.
-    moves = probes.largest(np.ones(broken.shape)) > 0
-    return finite(probes.slopes(gradient.values) - estimate.slope), np.where(moves, tolerance, 0)
+    tolerance[:, ~probes.band.any(1)] = 0
+    return finite(probes.slopes(gradient.values) - estimate.slope), tolerance
 
 
-def _too_blunt(
-    name: str, precision: HostDType, resolution: float, sizes: Sizes, is_zero: bool
-) -> Outcome:
+def _too_blunt(name: str, precision: HostDType, resolution: float, evidence: Evidence) -> Outcome:
     wider = "" if precision == np.float64 else ", or check in a wider dtype"
-    if not np.isfinite(sizes.undetectable):
+    if not np.isfinite(evidence.undetectable):
         return Outcome(
             "inconclusive",
             f"the function is not finite, or raises, on one side of some elements of {name}",
             "Move the input away from the edge of the function's domain",
         )
-    if is_zero:
+    if evidence.is_zero:
         return Outcome(
             "inconclusive",
             f"the gradient for {name} cannot be told from 0 in {precision}",
