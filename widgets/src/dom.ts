@@ -46,15 +46,22 @@ export function errorNotice(error: unknown): HTMLElement {
   return html("p", { class: "wb-error", role: "alert" }, message);
 }
 
-/** Calls back once `element` is on the page and whenever its width changes, until `signal`. */
-export function watchWidth(element: Element, signal: AbortSignal, changed: () => void): void {
+/** Calls back once `element` is on show and whenever its width changes, until `signal`. */
+export function watchWidth(
+  element: Element,
+  signal: AbortSignal,
+  changed: (width: number) => void,
+): void {
   let width = 0;
-  const observer = new ResizeObserver(() => {
-    if (element.clientWidth === 0 || element.clientWidth === width) return;
-    width = element.clientWidth;
-    // Redrawing inside the observer's own callback would resize what it observes.
-    requestAnimationFrame(changed);
-  });
+  const measure = (): void => {
+    // It is 0 while hidden, as in a tab behind another. Then the old layout is still the best.
+    if (element.clientWidth > 0 && element.clientWidth !== width) {
+      width = element.clientWidth;
+      changed(width);
+    }
+  };
+  // Redrawing inside the observer's own callback would resize what it observes.
+  const observer = new ResizeObserver(() => requestAnimationFrame(measure));
   observer.observe(element);
   signal.addEventListener("abort", () => observer.disconnect());
 }

@@ -1,6 +1,6 @@
 /** Numbers and shapes as text. */
 
-const withMinus = (text: string): string => text.replaceAll("-", "−");
+const withMinus = (text: string): string => text.replace(/^-/, "−");
 
 function nonFinite(value: number): string {
   return Number.isNaN(value) ? "NaN" : value > 0 ? "+Inf" : "−Inf";

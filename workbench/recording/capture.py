@@ -72,7 +72,7 @@ def count_nodes(output: Outputs) -> int:
 
 
 def _as_outputs(output: object) -> list[Tensor]:
-    outputs = list(output) if isinstance(output, tuple | list) else [output]
+    outputs: list[Any] = list(output) if isinstance(output, tuple | list) else [output]
     for y in outputs:
         if not is_tensor(y):
             raise TypeError(

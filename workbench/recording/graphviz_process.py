@@ -18,8 +18,8 @@ def place(sizes: list[list[float]], edges: list[list[int]], settings: dict[str, 
     graph.edge_attr.update(arrowsize=0.7)
     for box, (width, height) in enumerate(sizes):
         graph.add_node(box, width=width / POINTS_PER_INCH, height=height / POINTS_PER_INCH)
-    for key, (tail, head) in enumerate(edges):
-        graph.add_edge(tail, head, key=str(key))
+    for key, (tail, head, weight) in enumerate(edges):
+        graph.add_edge(tail, head, key=str(key), weight=weight)
     graph.layout(prog="dot")
 
     _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
@@ -38,7 +38,7 @@ def place(sizes: list[list[float]], edges: list[list[int]], settings: dict[str, 
         "centres": [point(graph.get_node(box).attr["pos"]) for box in range(len(sizes))],
         "splines": [
             spline(graph.get_edge(tail, head, key=str(key)).attr["pos"])
-            for key, (tail, head) in enumerate(edges)
+            for key, (tail, head, _) in enumerate(edges)
         ],
     }
 

@@ -74,7 +74,9 @@ def require_drawable(node_count: int) -> None:
 def lay_out(nodes: Sequence[Node]) -> Layout:
     require_drawable(len(nodes))
     boxes, edges = _boxes_and_edges(nodes)
-    placed = _run_graphviz({"sizes": [(box.width, box.height) for box in boxes], "edges": edges})
+    # Graphviz keeps heavy edges straight. Otherwise each copy would push a chain further aside.
+    weighted = [(tail, head, 1 if boxes[tail].is_copy else 2) for tail, head in edges]
+    placed = _run_graphviz({"sizes": [(box.width, box.height) for box in boxes], "edges": weighted})
     for box, (x, y) in zip(boxes, placed["centres"], strict=True):
         box.x, box.y = x, y
     arrows = [
@@ -116,7 +118,10 @@ def _ems(text: str) -> float:
 
 
 def _run_graphviz(graph: dict[str, Any]) -> Any:
-    """In a child process, since Graphviz ignores interrupts and can overflow a thread's stack."""
+    """In a child process, since Graphviz ignores interrupts and can overflow a thread's stack.
+
+    Besides, a process that has loaded pygraphviz can crash when wgpu then looks for adapters.
+    """
     for seconds, settings in ATTEMPTS:
         try:
             child = subprocess.run(

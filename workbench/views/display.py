@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from workbench.checks.report import Report
@@ -40,15 +39,9 @@ def presenter_for(subject: Outputs | Recording | Report) -> Presenter:
     )
 
 
-def mimebundle(
-    subject: Recording | Report,
-    include: Collection[str] | None = None,
-    exclude: Collection[str] | None = None,
-) -> Any:
+def mimebundle(subject: Recording | Report, **kwargs: Any) -> Any:
     """What IPython displays. Where there can be no view, that is the text and the reason."""
-    if include and set(include) == {"text/plain"}:  # As in a terminal.
-        return {"text/plain": repr(subject)}
     try:
-        return show(subject)._repr_mimebundle_(include=include, exclude=exclude)
+        return show(subject)._repr_mimebundle_(**kwargs)
     except (AssetsMissingError, LayoutError) as error:
         return {"text/plain": f"{subject!r}\n\nNot drawn: {error}."}

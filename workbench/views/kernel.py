@@ -22,7 +22,9 @@ def current_execution() -> Execution | None:
         return None
     content = request["content"]
     # Not every front end names its cells. Then the code has to stand for the cell.
-    cell = request["metadata"].get("cellId") or content.get("code") or content.get("comm_id")
+    cell = (
+        request.get("metadata", {}).get("cellId") or content.get("code") or content.get("comm_id")
+    )
     return Execution(cell, request["header"]["msg_id"]) if cell else None
 
 

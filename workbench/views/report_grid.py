@@ -33,15 +33,11 @@ def arrange(rows: Sequence[Row]) -> Grid:
     columns = list(dict.fromkeys(column_of(row) for own in by_device.values() for row in own))
     positions: dict[str, dict[Column, int]] = {}
     for position, row in enumerate(rows):
-        positions.setdefault(function_of(row), {}).setdefault(column_of(row), position)
+        positions.setdefault(row.function, {}).setdefault(column_of(row), position)
     lines = [
         Line(function, [found.get(c) for c in columns]) for function, found in positions.items()
     ]
     return Grid(columns, lines, {device: _describe(own) for device, own in by_device.items()})
-
-
-def function_of(row: Row) -> str:
-    return row.function if row.order == 1 else f"{row.function}, order {row.order}"
 
 
 def tally(rows: Sequence[Row]) -> str:

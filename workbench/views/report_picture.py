@@ -8,7 +8,7 @@ from workbench.recording.captions import one_line
 from workbench.recording.svg import FAINT_INK, INK, MARGIN, Picture
 from workbench.views.report_grid import arrange, tally
 
-CELL_WIDTH, CELL_HEIGHT, GAP = 104, 42, 4
+CELL_WIDTH, CELL_HEIGHT, GAP = 112, 42, 4
 TABLE_TOP = 84
 TEXT_HEIGHT = 17
 LETTER_WIDTH = 6.6
@@ -29,7 +29,7 @@ def draw_report(report: Report) -> str:
     width = max(left + CELL_WIDTH * len(grid.columns) + MARGIN, NARROWEST)
     remarks = [f"{device}: {description}" for device, description in grid.devices.items()]
     if report.diagnosis:
-        remarks.insert(0, f"{report.diagnosis.kind}: {report.diagnosis.message}")
+        remarks.insert(0, report.diagnosis.message)
     letters = int((width - 2 * MARGIN) / LETTER_WIDTH)
     footer = [one_line(line, letters) for text in remarks for line in textwrap.wrap(text, letters)]
     bottom = TABLE_TOP + CELL_HEIGHT * len(grid.lines)

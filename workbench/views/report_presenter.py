@@ -9,7 +9,7 @@ import numpy as np
 from workbench.checks.report import Comparison, Reference, Report, Row, StatisticsReport
 from workbench.recording import Value
 from workbench.views.presenter import Json, Presenter, Reply
-from workbench.views.report_grid import arrange, function_of, sentences, tally
+from workbench.views.report_grid import arrange, sentences, tally
 from workbench.views.report_picture import draw_report
 
 
@@ -57,7 +57,7 @@ class ReportPresenter(Presenter):
     def _row(self, row: Row) -> Json:
         remarks = [sentences(row.reason, row.advice), *map(sentences, row.notes)]
         return {
-            "function": function_of(row),
+            "function": row.function,
             "device": row.device,
             "dtype": row.dtype,
             "verdict": row.verdict,

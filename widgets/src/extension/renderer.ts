@@ -21,7 +21,7 @@ function picture({ data }: IRenderMime.IMimeModel): HTMLElement {
   return html(
     "figure",
     { class: "wb-saved-picture", style: "margin: 0" },
-    html("div", { style: "max-height: 640px; overflow: auto" }, image),
+    html("div", { style: "max-height: 900px; overflow: auto" }, image),
     html(
       "figcaption",
       { style: "color: var(--jp-ui-font-color2); font-size: var(--jp-ui-font-size1)" },

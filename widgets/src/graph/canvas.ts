@@ -10,7 +10,7 @@ import { neighbour } from "./neighbours";
 const LINE_HEIGHT = 17; // As in workbench/recording/layout.py, which sizes the boxes.
 const MARGIN = 24;
 const LARGEST_FIT = 1.25;
-const SMALLEST_LEGIBLE = 0.6;
+const SMALLEST_LEGIBLE = 0.55;
 const ZOOM_STEP = 1.3;
 const PAN_STEP = 60;
 const DIRECTIONS: Record<string, [x: number, y: number]> = {
@@ -94,7 +94,6 @@ export class Canvas {
         if (sourceEvent) this.wasMoved = true;
       });
     select(this.surface).call(this.zoom).on("dblclick.zoom", null);
-    stage.addEventListener("pointerdown", () => stage.focus({ preventScroll: true }));
     stage.addEventListener("keydown", (event) => this.onKey(event));
     watchWidth(stage, signal, () => {
       if (!this.wasMoved) this.frameAtFirst();

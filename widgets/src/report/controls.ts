@@ -33,6 +33,12 @@ export class Controls {
       this.status,
     );
     this.element.addEventListener("change", () => void this.submit());
+    this.correction.addEventListener("keydown", ({ key }) => {
+      if (key !== "Enter") return;
+      // Outside a form, not every browser takes Enter as a change. All take leaving the field so.
+      this.correction.blur();
+      this.correction.focus();
+    });
   }
 
   /** Show the settings of the report on display, unless the user has already moved on. */

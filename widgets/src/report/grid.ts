@@ -52,8 +52,8 @@ export function verdictGrid(scene: ReportScene, choose: (row: Row) => void): HTM
 
 export function deviceList(scene: ReportScene): HTMLElement {
   const entries = scene.devices.flatMap(({ name, description }) => [
-    html("dt", {}, name),
-    html("dd", {}, description),
+    html("strong", {}, name),
+    html("span", { class: "wb-faint" }, description),
   ]);
-  return html("dl", { class: "wb-devices wb-small" }, ...entries);
+  return html("div", { class: "wb-devices wb-small" }, ...entries);
 }

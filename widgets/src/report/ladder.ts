@@ -13,14 +13,15 @@ export interface Series {
 const [WIDTH, HEIGHT] = [440, 220];
 const [LEFT, RIGHT, TOP, BOTTOM] = [62, WIDTH - 18, 10, HEIGHT - 38];
 const MOST_TICKS = 6;
+const FEWEST_DECADES = 4; // So that a level curve looks level.
 
 /** An axis from one power of ten to another, and the powers to label. */
 function axis(
   values: number[],
   range: [number, number],
 ): [ScaleLogarithmic<number, number>, number[]] {
-  const low = Math.floor(Math.log10(Math.min(...values)));
-  const high = Math.max(Math.ceil(Math.log10(Math.max(...values))), low + 1);
+  const high = Math.ceil(Math.log10(Math.max(...values)));
+  const low = Math.min(Math.floor(Math.log10(Math.min(...values))), high - FEWEST_DECADES);
   const stride = Math.ceil((high - low) / MOST_TICKS);
   const ticks = [];
   for (let power = high; power >= low; power -= stride) ticks.push(10 ** power);

@@ -13,12 +13,8 @@ function diagnosisNotice({
   message,
   node,
 }: NonNullable<ReportScene["diagnosis"]>): HTMLElement {
-  return html(
-    "p",
-    { class: "wb-error" },
-    html("strong", {}, node ? `${kind}, in ${node}: ` : `${kind}: `),
-    message,
-  );
+  const heading = [kind !== "unknown" && kind, node].filter(Boolean).join(", in ");
+  return html("p", { class: "wb-error" }, heading && html("strong", {}, `${heading}: `), message);
 }
 
 export class ReportView {

@@ -1,4 +1,4 @@
-/** A window's numbers, as a table of coloured cells. */
+/** An excerpt's numbers, as a table of coloured cells. */
 
 import { html } from "../dom";
 import { brief } from "../numbers";
@@ -6,11 +6,11 @@ import type { Block } from "./block";
 import type { ColourScale } from "./colour";
 import type { Pointer } from "./overview";
 import type { Plane, Position } from "./plane";
-import { CELL_HEIGHT, CELL_WIDTH, type Window } from "./window";
+import { CELL_HEIGHT, CELL_WIDTH, type Excerpt } from "./excerpt";
 
 export interface Cells {
   plane: Plane;
-  window: Window;
+  excerpt: Excerpt;
   block: Block;
   dtype: string;
   colours: ColourScale;
@@ -31,25 +31,25 @@ function cell(position: Position, { block, dtype, colours, cursor, pointer }: Ce
     },
     reading === null ? "·" : brief(reading, dtype),
   );
-  element.addEventListener("pointerenter", () => pointer.hover(position));
+  element.addEventListener("pointermove", () => pointer.hover(position));
   element.addEventListener("click", () => pointer.pick(position));
   return element;
 }
 
 export function cellTable(cells: Cells): HTMLElement {
-  const { plane, window } = cells;
-  const lines = window.cells;
-  const wraps = plane.isVector && window.across < plane.columns;
+  const { plane, excerpt } = cells;
+  const lines = excerpt.cells;
+  const wraps = plane.isVector && excerpt.across < plane.columns;
   const headings = (lines[0] ?? []).map(({ column }, at) =>
     html("th", { scope: "col" }, wraps ? `+${at}` : String(column)),
   );
-  const corner = html("th", { style: `width: ${window.headingWidth}px` });
+  const corner = html("th", { style: `width: ${excerpt.headingWidth}px` });
   const rows = lines.map((line) => {
     const start = wraps ? line[0]?.column : plane.isVector ? "" : line[0]?.row;
     const heading = html("th", { scope: "row" }, String(start));
     return html("tr", {}, heading, ...line.map((position) => cell(position, cells)));
   });
-  const width = window.headingWidth + window.across * CELL_WIDTH;
+  const width = excerpt.headingWidth + excerpt.across * CELL_WIDTH;
   const table = html(
     "table",
     { class: "wb-cells", style: `width: ${width}px; --wb-cell-height: ${CELL_HEIGHT}px` },

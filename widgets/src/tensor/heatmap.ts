@@ -8,9 +8,9 @@ import type { Pointer } from "./overview";
 import { Panel, type PanelSpec } from "./panel";
 import { Plane, type Position } from "./plane";
 import { fact, statisticsLine } from "./statistics";
-import { CELL_HEIGHT, CELL_WIDTH, Window } from "./window";
+import { CELL_HEIGHT, CELL_WIDTH, Excerpt } from "./excerpt";
 
-const GAP = 12;
+const GAP = 16;
 const NARROWEST_PANEL = 220;
 const NARROWEST_OVERVIEW = 120;
 const BESIDE_FROM = 400; // The width from which an overview stands beside its numbers.
@@ -46,7 +46,8 @@ class Heatmap {
   private readonly legends = new Map<Panel, HTMLElement>();
   private readonly body = html("div", { class: "wb-panels" });
   private readonly sampling = html("p", { class: "wb-faint wb-small" });
-  private window: Window;
+  private excerpt: Excerpt;
+  private room = 0;
   /** The index that the panels' data was fetched for. The cursor may be ahead of it. */
   private loaded: number[] | undefined;
   private needsArranging = true;
@@ -63,7 +64,7 @@ class Heatmap {
   ) {
     this.panels = specs.map((spec) => new Panel(spec, plane, transport));
     this.shown = this.panels.filter(({ spec }) => !spec.readoutOnly);
-    this.window = new Window(plane, 0);
+    this.excerpt = new Excerpt(plane, 0);
     this.indexInputs = plane.shape.map((length, dim) => this.indexInput(length, dim));
     this.element.append(html("p", { class: "wb-waiting" }, "Waiting for the kernel…"));
     const rearrange = (): void => {
@@ -72,7 +73,10 @@ class Heatmap {
     };
     this.scalingInput.addEventListener("change", rearrange);
     this.body.addEventListener("keydown", (event) => this.onKey(event));
-    watchWidth(this.element, signal, rearrange);
+    watchWidth(this.element, signal, (width) => {
+      this.room = width;
+      rearrange();
+    });
   }
 
   private indexInput(length: number, dim: number): HTMLInputElement {
@@ -80,12 +84,14 @@ class Heatmap {
       type: "number",
       min: 0,
       max: length - 1,
+      value: this.cursor[dim],
       "aria-label": `Index along dim ${dim}`,
       style: `width: ${String(length).length + 4}ch`,
       disabled: length === 1 || undefined,
     });
-    input.addEventListener("change", () => {
-      const at = clamp(Math.round(input.valueAsNumber) || 0, 0, length - 1);
+    input.addEventListener("input", () => {
+      if (Number.isNaN(input.valueAsNumber)) return; // It was cleared, to type another number.
+      const at = clamp(Math.round(input.valueAsNumber), 0, length - 1);
       this.moveTo(this.cursor.with(dim, at), false);
     });
     return input;
@@ -95,7 +101,7 @@ class Heatmap {
     const move = MOVES[event.key];
     if (!move || !(event.target as Element).matches(".wb-numbers")) return;
     event.preventDefault();
-    this.pointer(false).pick(this.window.step(this.plane.positionOf(this.cursor), ...move));
+    this.pointer(false).pick(this.excerpt.step(this.plane.positionOf(this.cursor), ...move));
   }
 
   private pointer(centre: boolean): Pointer {
@@ -107,6 +113,7 @@ class Heatmap {
 
   private moveTo(index: number[], centre: boolean): void {
     this.cursor = index;
+    this.indexInputs.forEach((input, dim) => (input.value = String(index[dim])));
     this.needsCentring = centre;
     void this.refresh();
   }
@@ -137,14 +144,13 @@ class Heatmap {
       this.needsArranging = true;
     }
     if (this.needsArranging) this.arrange();
-    const { window } = this;
+    const { excerpt } = this;
     const cursor = plane.positionOf(index);
-    window.reveal(cursor, this.needsCentring);
-    await Promise.all(panels.map((panel) => panel.loadWindow(window.region, index)));
+    excerpt.reveal(cursor, this.needsCentring);
+    await Promise.all(panels.map((panel) => panel.loadExcerpt(excerpt.region, index)));
     this.loaded = index;
     for (const panel of this.shown)
-      panel.draw({ plane, window, cursor, pointer: this.pointer(false) });
-    this.indexInputs.forEach((input, dim) => (input.value = String(index[dim])));
+      panel.draw({ plane, excerpt, cursor, pointer: this.pointer(false) });
     this.readOut(null);
   }
 
@@ -212,22 +218,21 @@ class Heatmap {
 
   /** Share out the width, and colour the overviews. */
   private arrange(): void {
-    const { plane, shown } = this;
+    const { plane, shown, room } = this;
     this.needsArranging = false;
-    const room = this.element.clientWidth;
     const abreast = room >= shown.length * (NARROWEST_PANEL + GAP) ? shown.length : 1;
     const width = Math.floor((room - GAP * (abreast - 1)) / abreast);
     this.body.style.gridTemplateColumns = `repeat(${abreast}, minmax(0, 1fr))`;
 
     let overview = null;
-    this.window = new Window(plane, width);
-    const isBeside = !this.window.showsAll && !plane.isVector && width >= BESIDE_FROM;
+    this.excerpt = new Excerpt(plane, width);
+    const isBeside = !this.excerpt.showsAll && !plane.isVector && width >= BESIDE_FROM;
     if (isBeside) {
-      this.window = new Window(plane, width - GAP - Math.max(NARROWEST_OVERVIEW, width / 4));
-      const { headingWidth, across, lines } = this.window;
+      this.excerpt = new Excerpt(plane, width - GAP - Math.max(NARROWEST_OVERVIEW, width / 4));
+      const { headingWidth, across, lines } = this.excerpt;
       const rest = width - GAP - headingWidth - across * CELL_WIDTH;
       overview = { width: Math.min(rest, 320), height: (lines + 1) * CELL_HEIGHT };
-    } else if (!this.window.showsAll) {
+    } else if (!this.excerpt.showsAll) {
       overview = { width, height: plane.isVector ? 24 : 90 };
     }
     this.body.classList.toggle("wb-beside", isBeside);

@@ -55,7 +55,7 @@ export class Panel {
     ]);
   }
 
-  async loadWindow(region: Region, index: number[]): Promise<void> {
+  async loadExcerpt(region: Region, index: number[]): Promise<void> {
     this.near = this.plane.isSampled ? await this.fetch(region, index) : this.whole;
   }
 
@@ -75,7 +75,7 @@ export class Panel {
   draw(cells: Omit<Cells, "block" | "dtype" | "colours">): void {
     const { near: block, colours } = this;
     if (!block) return;
-    this.overview?.outline(cells.window.region);
+    this.overview?.outline(cells.excerpt.region);
     setChildren(
       this.numbers,
       cellTable({ ...cells, block, colours, dtype: this.spec.tensor.dtype }),

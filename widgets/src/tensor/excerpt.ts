@@ -3,14 +3,14 @@
 import { clamp } from "../numbers";
 import type { Plane, Position, Region } from "./plane";
 
-export const CELL_WIDTH = 62;
+export const CELL_WIDTH = 64;
 export const CELL_HEIGHT = 21;
 const DIGIT_WIDTH = 7;
 const LINES = 7;
 const MOST_LINES_IF_WHOLE = 12;
 const LINES_OF_A_LONG_VECTOR = 3;
 
-export class Window {
+export class Excerpt {
   /** The size in cells. */
   readonly lines: number;
   readonly across: number;
@@ -26,10 +26,13 @@ export class Window {
     const longestHeading = String(plane.isVector ? plane.columns : plane.rows);
     this.headingWidth = 10 + DIGIT_WIDTH * longestHeading.length;
     const fitting = Math.max(Math.floor((pixels - this.headingWidth) / CELL_WIDTH), 2);
-    this.across = Math.min(fitting, plane.columns);
+    // A vector's lines start at round numbers, so that an index is easy to find.
+    const wraps = plane.isVector && plane.columns > fitting && fitting > 5;
+    this.across = wraps ? fitting - (fitting % 5) : Math.min(fitting, plane.columns);
     this.allLines = plane.isVector ? Math.ceil(plane.columns / this.across) : plane.rows;
     const usual = plane.isVector ? LINES_OF_A_LONG_VECTOR : LINES;
-    this.lines = this.allLines <= MOST_LINES_IF_WHOLE ? this.allLines : usual;
+    const isWhole = this.allLines <= MOST_LINES_IF_WHOLE && this.across === this.allAcross;
+    this.lines = isWhole ? this.allLines : Math.min(usual, this.allLines);
   }
 
   get showsAll(): boolean {

@@ -1,0 +1,103 @@
+"""One notebook in a browser tab, and a record of what the page complained of and asked for."""
+
+import uuid
+
+from playwright.sync_api import expect
+
+PATIENCE = 120_000  # Milliseconds. Only a failing test waits this long.
+PANEL = "window.jupyterapp.shell.currentWidget"
+OUR_SCRIPTS = ("autograd-workbench", "anywidget", "blob:")
+
+
+class Notebook:
+    def __init__(self, browser, server, name, **context):
+        self.server, self.name = server, name
+        self.errors, self.outside_requests = [], []
+        self.page = browser.new_page(**{"viewport": {"width": 1400, "height": 1100}} | context)
+        self.page.set_default_timeout(PATIENCE)
+        self.page.on("console", self._on_console)
+        self.page.on("pageerror", lambda error: self._on_error(error.stack or "", error.message))
+        self.page.on("request", self._on_request)
+        self.load()
+
+    def load(self):
+        workspace = f"{self.server.url}/lab/workspaces/{uuid.uuid4().hex}"
+        self.page.goto(f"{workspace}/tree/{self.name}?token={self.server.token}")
+        self.page.wait_for_function(f"window.jupyterapp && {PANEL}?.context?.isReady")
+        self.page.evaluate("window.jupyterapp.restored")
+        self.page.evaluate("window.jupyterapp.shell.collapseLeft()")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def command(self, name):
+        self.page.evaluate("async name => { await window.jupyterapp.commands.execute(name) }", name)
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
+
+    def run_all(self):
+        self.wait_for_kernel()
+        self.command("notebook:run-all-cells")
+        errors = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        assert errors.all_inner_texts() == []
+
+    def save(self):
+        self.page.evaluate(f"{PANEL}.context.save()")
+
+    def restart_kernel(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+
+    def shut_down_kernel(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
+
+    def reopen_without_kernel(self):
+        self.page.evaluate(
+            f"""async path => {{
+                {PANEL}.dispose();
+                const kernel = {{shouldStart: false, canStart: false, shouldReuse: false}};
+                const args = {{path, factory: "Notebook", kernelPreference: kernel}};
+                await window.jupyterapp.commands.execute("docmanager:open", args);
+            }}""",
+            self.name,
+        )
+        self.page.wait_for_function(f"{PANEL}?.context?.isReady")
+
+    def has_kernel(self):
+        return self.page.evaluate(f"Boolean({PANEL}.sessionContext.session?.kernel)")
+
+    def _on_console(self, message):
+        if message.type == "error":
+            self._on_error(message.location["url"], message.text)
+
+    def _on_error(self, origin, text):
+        if any(script in origin + text for script in OUR_SCRIPTS):
+            self.errors.append(f"{text} ({origin})")
+
+    def _on_request(self, request):
+        if not request.url.startswith((f"{self.server.url}/", "blob:", "data:")):
+            self.outside_requests.append(request.url)
+
+
+def view(notebook, cell_with):
+    """The live view under the cell whose code contains this text."""
+    return code_cell(notebook, cell_with).locator(".wb-view")
+
+
+def code_cell(notebook, text):
+    editor = notebook.page.locator(".jp-InputArea-editor", has_text=text)
+    return notebook.page.locator(".jp-CodeCell", has=editor)
+
+
+def box(graph, title):
+    """A node in the drawing, rather than a link to it."""
+    return graph.locator(".wb-box", has=graph.page.get_by_text(title, exact=True))
+
+
+def read_out(heatmap, label):
+    """The exact value shown for a label such as "input[3, 4]", once it is there."""
+    fact = heatmap.locator(".wb-readout .wb-fact", has_text=f"{label} =")
+    return fact.inner_text().partition(" = ")[2].replace("−", "-")
+
+
+def go_to(heatmap, *index):
+    for dim, position in enumerate(index):
+        heatmap.get_by_label(f"Index along dim {dim}").fill(str(position))
