@@ -1,5 +1,6 @@
 """Turning the user's numbers, lists and arrays into a NumPy array of a supported dtype."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,19 +42,15 @@ def _as_numbers(caller: str, data: Any) -> NDArray[Any]:
         ) from error
     if values.dtype.kind not in "biuf":
         raise TypeError(
-            f"{caller}: expected real numbers, got {_first_non_number(values)!r:.60}; "
+            f"{caller}: expected real numbers, got {_first_non_number(data)!r:.60}; "
             "convert or drop text, dates and missing entries first"
         )
     return values
 
 
-def _first_non_number(values: NDArray[Any]) -> object:
-    for item in values.ravel().tolist():
-        try:
-            float(item)
-        except (TypeError, ValueError, OverflowError):
-            return item
-    return values.ravel()[:1].tolist()[0] if values.size else values.dtype
+def _first_non_number(data: object) -> object:
+    items = np.asarray(data, dtype=object).flat
+    return next((item for item in items if not isinstance(item, Real | np.bool_)), data)
 
 
 def _natural_dtype(data: object, values: NDArray[Any]) -> np.dtype[Any]:

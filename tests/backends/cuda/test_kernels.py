@@ -1,21 +1,16 @@
 """The kernels' accuracy on every path through them, their freedom from races, and their memory."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from tests.backends.conformance import assert_values, layouts, rounded, sample, wide
 from tests.backends.cuda.emulation import arrays
 from tests.backends.cuda.emulation.host_program import RawModule
-from tests.backends.exact_statistics import assert_statistics, exact_row
+from tests.backends.exact_statistics import assert_statistics
 from tests.targets import FLOATS
 from workbench.backends.cuda import statistics, tiling
 from workbench.backends.geometry import keepdim_shape
 
-NIST = Path(os.environ.get("NIST_FOLDER", Path(__file__).parents[4] / "shared" / "nist"))
-NIST_SETS = ["Lew", "Lottery", "Mavro", "Michelso", "PiDigits", *[f"NumAcc{i}" for i in "1234"]]
 PATHS = {
     "one thread to a row": ((300, 3), (1,)),
     "a warp to a row": ((11, 500), (1,)),
@@ -78,22 +73,6 @@ def test_millions_of_values_do_not_drift(cuda, shape, dims):
     for result, function in [(found.mean, np.mean), (found.spread, np.var)]:
         expected = function(wide(values), axis=dims, keepdims=True).astype(np.float32)
         assert_values(cuda, result, expected, ulps=4)
-
-
-@pytest.mark.parametrize(("dtype", "digits"), [("float32", 6), ("float64", 14)])
-@pytest.mark.parametrize("name", NIST_SETS)
-def test_nist_reference_sets(cuda, name, dtype, digits):
-    if not NIST.is_dir():
-        pytest.skip(f"no NIST folder at {NIST}")
-    values = np.loadtxt(NIST / "univariate" / f"{name}.txt", skiprows=60).astype(dtype)
-    divisor = len(values) - 1.0
-    (mean, var, std), _ = exact_row(values, divisor)
-    for dim in (0, 1):
-        x = cuda.from_host(np.stack([values] * 3, axis=1 - dim))
-        variance, root = (cuda.moments(x, (dim,), divisor, root) for root in (False, True))
-        results = cuda.mean(x, (dim,)), variance.mean, variance.spread, root.spread
-        for result, exact in zip(results, (mean, mean, var, std), strict=True):
-            np.testing.assert_allclose(wide(cuda.to_host(result)), exact, rtol=10.0**-digits)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

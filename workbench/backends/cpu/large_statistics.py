@@ -103,8 +103,10 @@ def summarise(x: Floats, dims: Dims) -> Summary | None:
         if cancelled <= (1 if is_double else 2**20):
             break
     centre, residual, squares = (row.reshape(plan.kept_shape) for row in summary)
-    if is_double and ((np.abs(centre) < TINY) & (squares < TINY**2)).any():
-        return None
+    if is_double:
+        near_zero = (np.abs(centre) < TINY) & (squares < TINY**2)
+        if near_zero.any() and (near_zero & x.any(axis=dims, keepdims=True)).any():
+            return None
     return Summary(centre, residual, squares)
 
 
