@@ -1,11 +1,13 @@
 """Fixtures that run a test on every target, and the rule about what may skip in CI.
 
 A test that asks for `backend` or `device` runs once per target. One that also asks for `dtype` runs
-once for each float dtype of that target. `-k` selects by target id.
+once for each float dtype of that target. `--target` picks one.
 """
 
 import functools
+import itertools
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -27,6 +29,30 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--target",
+        action="append",
+        choices=[target.id for target in TARGETS],
+        help="run only the tests that take a device, and only on this target; may be repeated",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if chosen := config.getoption("target"):
+        params = [item.callspec.params if hasattr(item, "callspec") else {} for item in items]
+        kept = [getattr(each.get("target"), "id", None) in chosen for each in params]
+        config.hook.pytest_deselected(items=[i for i, k in zip(items, kept, strict=True) if not k])
+        items[:] = itertools.compress(items, kept)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip: a missing GPU alone accounts for a thousand tests."""
+    reasons = Counter(str(r.longrepr[-1]) for r in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count} × {reason}")
 
 
 def pytest_configure(config):

@@ -1,0 +1,52 @@
+# Needs only Python and make. Everything is installed inside this folder.
+
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+READY := .venv/.installed
+FRONT_END := $(wildcard widgets/*.json) $(shell find widgets/src -type f)
+
+.PHONY: lab test lint peers bench constraints install
+
+# LAB_ARGS and TEST_ARGS are passed on, as in: make test TEST_ARGS="-k wgpu"
+lab: $(READY)
+	$(BIN)/jupyter lab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS) \
+		notebooks/01-tour.ipynb
+
+test: $(READY)
+	$(BIN)/pytest $(TEST_ARGS)
+
+# Needs npm on PATH.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	cd widgets && npm run --silent check
+
+# What some tests and the benchmarks compare against. Without these they skip.
+# PyTorch goes through pip, which follows the machine's own choice of build.
+peers: $(READY)
+	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --group peers pip
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+
+bench: peers
+	$(BIN)/python -m benchmarks.var_std
+
+constraints: | $(UV)
+	$(UV) pip compile pyproject.toml --group dev --group peers --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt hatch_build.py $(FRONT_END) | $(UV)
+	test -x $(BIN)/python || $(UV) venv --python '>=3.11' .venv
+	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --group dev \
+		--reinstall-package autograd-workbench --editable .
+	touch $@
+
+# Some systems ship Python without venv, and others without pip.
+.tools/bin/uv:
+	($(PYTHON) -m venv .tools && .tools/bin/python -m pip install --quiet uv) \
+		|| (rm -rf .tools && $(PYTHON) -m pip install --quiet --target .tools uv) \
+		|| (echo "Could not fetch uv. Install Python's venv or pip, or uv itself." >&2; exit 1)
