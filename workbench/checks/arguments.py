@@ -42,7 +42,7 @@ class Argument:
 
 
 def read_inputs(function: Callable[..., Any], inputs: Sequence[Any]) -> list[Argument]:
-    """Float arrays are checked. So are float tensors, unless others require grad and they do not."""
+    """Float inputs are checked, except tensors that do not require grad beside some that do."""
     if len(inputs) == 1 and (
         isinstance(inputs[0], tuple)
         or (isinstance(inputs[0], list) and any(hasattr(x, "shape") for x in inputs[0]))

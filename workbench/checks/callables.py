@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ class CallableSubject(Subject):
         """The float outputs, as the library's own arrays."""
 
     @abstractmethod
+    def run_backward(self, arguments: list[Any], upstream: Floats) -> Sequence[Any]:
+        """The gradient for each checked input, as the library's own arrays."""
+
+    @abstractmethod
     def to_library(self, argument: Argument, values: NDArray[Any]) -> Any: ...
 
     @abstractmethod
@@ -43,12 +48,11 @@ class CallableSubject(Subject):
     def arguments_with(self, changed: dict[int, NDArray[Any]]) -> list[Any]:
         """New arrays for each call, so that a function that writes to them spoils nothing."""
         at = {self._checked[position]: values for position, values in changed.items()}
-        return [
-            self.to_library(argument, at.get(i, argument.value).reshape(argument.value.shape))
-            if argument.is_array
-            else argument.value
-            for i, argument in enumerate(self.arguments)
-        ]
+        arguments = []
+        for i, argument in enumerate(self.arguments):
+            values = at[i].reshape(argument.value.shape) if i in at else argument.value
+            arguments.append(self.to_library(argument, values) if argument.is_array else values)
+        return arguments
 
     def call(self) -> tuple[Floats, HostDType]:
         outputs = self.run(self.arguments_with({}))
@@ -59,20 +63,43 @@ class CallableSubject(Subject):
         return values[None], coarsest([np.dtype(y.dtype) for y in outputs])
 
     def outputs_at(self, points: Points) -> Floats:
-        found = np.full((len(next(iter(points.values()))), *self.output.shape), np.nan)
-        worked, outputs = [], []
+        def outputs(arguments: list[Any], _: int) -> list[Any]:
+            results = self.run(arguments)
+            if [y.shape for y in results] != self._output_shapes:
+                raise ValueError("the outputs changed shape")
+            return [self.without_graph(y) for y in results]
+
+        return self._at_each(points, outputs, self.output.size)
+
+    def gradients(self, upstream: Floats) -> list[Floats]:
+        gradients = self.run_backward(self.arguments_with({}), upstream)
+        return self._by_input(self.to_host(gradients)[None])
+
+    def gradients_at(self, points: Points, upstreams: Floats) -> list[Floats]:
+        def gradients(arguments: list[Any], index: int) -> Sequence[Any]:
+            return self.run_backward(arguments, upstreams[index])
+
+        size = sum(x.values.size for x in self.inputs)
+        return self._by_input(self._at_each(points, gradients, size))
+
+    def _at_each(
+        self, points: Points, compute: Callable[[list[Any], int], Sequence[Any]], size: int
+    ) -> Floats:
+        """Compute at every point, and only then read the results back, all at once."""
+        found = np.full((len(next(iter(points.values()))), 1, size), np.nan)
+        worked: list[int] = []
+        results: list[Any] = []
         for index in range(len(found)):
             arguments = self.arguments_with({i: stack[index] for i, stack in points.items()})
-            try:
-                results = self.run(arguments)
-            except Exception:  # The point is the checker's, and may be outside the domain.
-                continue
-            if [y.shape for y in results] == self._output_shapes:
+            with suppress(Exception):  # The point is the checker's, and may be outside the domain.
+                results += compute(arguments, index)
                 worked.append(index)
-                outputs += map(self.without_graph, results)
         if worked:
-            found[worked] = self.to_host(outputs).reshape(len(worked), 1, -1)
+            found[worked] = self.to_host(results).reshape(len(worked), 1, size)
         return found
+
+    def _by_input(self, joined: Floats) -> list[Floats]:
+        return np.split(joined, np.cumsum([x.values.size for x in self.inputs])[:-1], axis=-1)
 
     def without_graph(self, output: Any) -> Any:
         return output
@@ -143,7 +170,7 @@ class TensorSubject(CallableSubject):
 
     def to_library(self, argument: Argument, values: NDArray[Any]) -> Tensor:
         backend = get_backend(argument.device)
-        if not np.may_share_memory(values, argument.value):
+        if values is not argument.value:
             x = upload(values, argument.value.dtype, backend)
         else:
             if argument not in self._uploaded:
@@ -162,16 +189,14 @@ class TensorSubject(CallableSubject):
     def to_host(self, outputs: Sequence[Tensor]) -> Floats:
         return read_back(outputs)
 
-    def gradients_at(self, values: Sequence[Floats], upstream: Floats) -> list[Floats]:
-        arguments = self.arguments_with(dict(enumerate(values)))
+    def run_backward(self, arguments: list[Any], upstream: Floats) -> Sequence[Tensor]:
         leaves = [arguments[i] for i in self._checked]
         outputs = self.run(arguments)
         upstreams = [
             upload(weights, y.dtype.dtype, y._backend)
             for weights, y in zip(self.shaped_as_outputs(upstream), outputs, strict=True)
         ]
-        flat = read_back(vector_jacobian_product(outputs, leaves, upstreams, recorded=False))
-        return np.split(flat[None], np.cumsum([x.numel() for x in leaves])[:-1], axis=1)
+        return vector_jacobian_product(outputs, leaves, upstreams, recorded=False)
 
 
 class NumPySubject(CallableSubject):
@@ -207,9 +232,8 @@ class NumPySubject(CallableSubject):
     def to_host(self, outputs: Sequence[NDArray[Any]]) -> Floats:
         return np.concatenate([y.ravel() for y in outputs], dtype=np.float64)
 
-    def gradients_at(self, values: Sequence[Floats], upstream: Floats) -> list[Floats]:
+    def run_backward(self, arguments: list[Any], upstream: Floats) -> list[Floats]:
         weights = tuple(map(np.array, self.shaped_as_outputs(upstream), self._output_dtypes))
-        arguments = self.arguments_with(dict(enumerate(values)))
         result = self.backward(*arguments, weights if self._returns_several else weights[0])
         given = list(result) if isinstance(result, tuple | list) else [result]
         if len(given) == len(arguments):
@@ -229,4 +253,4 @@ def _as_gradient(x: Input, given: Any) -> Floats:
             f"gradcheck: backward returned shape {gradient.shape} for {x.name}, which has shape "
             f"{x.shape}; return a gradient shaped like the input"
         )
-    return gradient.reshape(1, -1)
+    return gradient

@@ -37,10 +37,10 @@ class Definition:
 
     @property
     def output(self) -> Floats:
-        if self.statistic == "mean":
-            return self.mean[:, None]
-        value = self._of_squares(self.squares) * self.unit
-        return (value * self.unit if self.statistic == "var" else value)[:, None]
+        value: Floats = self.mean
+        if self.statistic != "mean":
+            value = self._of_squares(self.squares) * self.unit
+        return (value * self.unit if self.statistic == "var" else value).reshape(-1, 1)
 
     def measure(self, upstream: Floats) -> Measurement:
         slices = len(self.deviations)

@@ -56,7 +56,7 @@ class Differences:
         # In a sample, elements make the picture and directions make the verdict sharp.
         by_element, _ = self._climb(elements, 0.01 if sampled else None)
 
-        # One kink would blur every direction, so suspects stay out unless they were seen to be smooth.
+        # One kink would blur every direction, so suspects stay out unless found to be smooth.
         set_aside = gradient.jumps | gradient.stands_out
         in_doubt = gradient.jumps[:, elements.indices].T & ~self._agrees(elements, by_element, 0.05)
         set_aside[:, elements.indices] = (by_element.kink | in_doubt).T

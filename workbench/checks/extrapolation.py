@@ -125,8 +125,7 @@ def _is_corner(ladder: Ladder, gaps: Floats, scale: Floats, bar: Floats) -> Mask
     steps, size = ladder.steps[1:], np.abs(gaps)
     steady = np.abs(gaps - _next_rung(gaps)) < size / 3
     clear = _next_rung(size * steps) > 12 * ladder.noise[1:]
-    found: Mask = (steady & clear & (steps < scale / 8) & (bar > size / 20)).any(0)
-    return found
+    return np.asarray((steady & clear & (steps < scale / 8) & (bar > size / 20)).any(0))
 
 
 def _is_jump(ladder: Ladder) -> Mask:

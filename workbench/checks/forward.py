@@ -24,14 +24,15 @@ def mismatch(
     ours = subject.output
     if ours.shape != other.shape:
         return f"it has {ours.size} elements against {other.size}"
-    comparable = np.isfinite(ours) & np.isfinite(other)
+    comparable = np.abs(other) < float(np.finfo(subject.precision).max) / 2
     if not comparable.any():
         return None
     # A GPU's exp, log and sin are off by many roundings, and near a zero by a fixed amount.
     size = np.abs(other) + np.median(np.abs(other[comparable]))
     tolerance = 2 * epsilon(subject.precision) ** (2 / 3) * size + smallest(subject.precision)
     tolerance += 16 * (noise.size + other_noise) + noise.sensitivity / 16
-    excess = np.where(comparable, np.abs(ours - other) / tolerance, 0)
+    distance = np.where(np.isfinite(ours), np.abs(ours - other), np.inf)
+    excess = np.where(comparable, distance / tolerance, 0)
     worst = np.unravel_index(excess.argmax(), excess.shape)
     if excess[worst] <= 1:
         return None

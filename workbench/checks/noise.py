@@ -102,39 +102,31 @@ def backward_pass(subject: Subject, upstream: Floats, rng: np.random.Generator) 
     exactly these inputs, such as one for prod at a zero, must not pass for an unsteady one.
     """
     inputs, precision = subject.inputs, subject.precision
-    given = subject.gradients_at([x.values for x in inputs], upstream)
+    given = subject.gradients(upstream)
 
-    def nearby(shifts: Sequence[Floats], factor: float, upstream: Floats) -> list[Floats]:
-        moved = [x.values + factor * shift for x, shift in zip(inputs, shifts, strict=True)]
-        try:
-            return subject.gradients_at(moved, upstream)
-        except Exception:  # These inputs are the checker's, and may be outside the domain.
-            return [np.full(x.values.shape, np.nan) for x in inputs]
+    def nearby(shifts: Sequence[Floats], upstreams: Floats = upstream) -> list[Floats]:
+        points = {i: x.values + shifts[i] for i, x in enumerate(inputs)}
+        stacked = np.broadcast_to(upstreams, (len(shifts[0]), *upstream.shape))
+        return subject.gradients_at(points, stacked)
 
-    nudged, shaken = [], []
-    for leaning in LEANINGS:
-        shifts = [_nudge(x, precision, leaning, rng) for x in inputs]
-        other = upstream * (1 + epsilon(precision) * random_signs(upstream.shape, rng))
-        nudged += [nearby(shifts, 1, other), nearby(shifts, -1, upstream)]
-    for leaning in LEANINGS[1:3]:
-        shifts = [
-            x.scales
-            / 16
-            * rng.random(x.scales.shape)
-            * _leaning_signs(x.scales.shape, leaning, rng)
-            for x in inputs
-        ]
-        shaken += [nearby(shifts, factor, upstream) for factor in range(1, 8)]
-    unsaturated = nearby([finite(x.values) for x in inputs], -7 / 8, upstream)
-
+    nudges = [np.array([_nudge(x, precision, each, rng) for each in LEANINGS]) for x in inputs]
+    signs = random_signs((2 * len(LEANINGS), *upstream.shape), rng)
+    nudged = nearby(
+        [np.concatenate([each, -each]) for each in nudges],
+        upstream * (1 + epsilon(precision) * signs),
+    )
+    lines = [nearby([_long_line(x, leaning, rng) for x in inputs]) for leaning in LEANINGS[1:3]]
+    shrunk = nearby([-7 / 8 * finite(x.values)[None] for x in inputs])
     return [
-        _gradient(x, precision, given[i], _stack(nudged, i), _stack(shaken, i), unsaturated[i])
+        _gradient(x, precision, given[i], nudged[i], [line[i] for line in lines], shrunk[i][0])
         for i, x in enumerate(inputs)
     ]
 
 
-def _stack(runs: list[list[Floats]], position: int) -> Floats:
-    return np.array([run[position] for run in runs])
+def _long_line(x: Input, leaning: float, rng: np.random.Generator) -> Floats:
+    shape = x.scales.shape
+    stride = x.scales / 16 * rng.random(shape) * _leaning_signs(shape, leaning, rng)
+    return np.arange(1, 8)[:, None, None] * stride
 
 
 def _nudge(x: Input, precision: HostDType, leaning: float, rng: np.random.Generator) -> Floats:
@@ -143,7 +135,12 @@ def _nudge(x: Input, precision: HostDType, leaning: float, rng: np.random.Genera
 
 
 def _gradient(
-    x: Input, precision: HostDType, given: Floats, nudged: Floats, line: Floats, unsaturated: Floats
+    x: Input,
+    precision: HostDType,
+    given: Floats,
+    nudged: Floats,
+    lines: list[Floats],
+    unsaturated: Floats,
 ) -> Gradient:
     values, usable = finite(given), np.isfinite(nudged)
     centre = finite(nudged).sum(0) / np.maximum(usable.sum(0), 1)
@@ -162,8 +159,8 @@ def _gradient(
     cancelled = np.where(np.abs(values) < full_size / 64, 16 * epsilon(precision) * full_size, 0)
     # Bends and kinks also show on the long lines, so these count only up to what a sum can lose.
     most = values.shape[1] * rms(np.where(jumps, 0, change), 1)[:, None]
-    differences = np.diff(line.reshape(2, -1, *values.shape), 4, axis=1).reshape(-1, *values.shape)
-    # A stride redoes only some of the roundings, so the whole gain of the differences is not undone.
+    differences = np.concatenate([np.diff(line, 4, axis=0) for line in lines])
+    # A stride redoes only some of the roundings, so only part of the differences' gain is undone.
     shaken = np.clip(finite(differences), -most, most) / 2
 
     # An input that never gets a gradient, as when it is unused, has lost nothing.

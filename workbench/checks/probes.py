@@ -66,7 +66,11 @@ class Elements(Probes):
     def slopes(self, gradient: Floats) -> Floats:
         return gradient[:, self.indices].T
 
-    slope_bounds = largest = slopes
+    def slope_bounds(self, bounds: Floats) -> Floats:
+        return self.slopes(bounds)
+
+    def largest(self, values: Floats) -> Floats:
+        return self.slopes(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +130,8 @@ def own_direction(gradient: Floats, band: Mask, rng: np.random.Generator) -> Dir
 def random_vectors(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     """Entries of variance 1. None is near 0, so that no element escapes a probe."""
     shape = (RANDOM_DIRECTIONS, *shape)
-    return random_signs(shape, rng) * rng.uniform(0.48, 1.44, shape)
+    vectors: Floats = random_signs(shape, rng) * rng.uniform(0.48, 1.44, shape)
+    return vectors
 
 
 def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:

@@ -62,8 +62,6 @@ class RowMaker:
     def _checked(self, row: Row, backend: Backend, dtype: HostDType | None) -> Row:
         subject = self.case.subject(row.device, dtype)
         usable = np.isfinite(subject.output)
-        if not usable.any():
-            return self._not_finite(row, subject)
         if forward.is_random(subject):
             return replace(
                 row,
@@ -81,12 +79,14 @@ class RowMaker:
                 advice="Mend the forward pass first",
             )
 
+        if not usable.any():
+            return self._not_finite(row, subject)
         upstream = random_upstream(usable.shape, self.seed) * usable
         trial = run_trial(subject, upstream, noise, self.seed)
         own = decided = Reference(row.device, row.dtype, _compared(trial, trial.gradients))
         references = [own]
         if sharper := self._sharper_trial(subject, backend, dtype, upstream):
-            formula = self._formula(sharper, subject, backend, dtype, upstream)
+            formula = self._formula(sharper, trial, backend, dtype, upstream)
             against = _compared(sharper, trial.gradients)
             weigh = partial(_weighed, row.dtype, _may_leave_range(subject))
             weighed = tuple(map(weigh, own.comparisons, against, formula))
@@ -144,19 +144,21 @@ class RowMaker:
     def _formula(
         self,
         sharper: Trial,
-        subject: Subject,
+        own: Trial,
         backend: Backend,
         dtype: HostDType | None,
         upstream: Floats,
     ) -> tuple[Comparison, ...]:
         """The backward pass run in float64, where its rounding all but vanishes."""
         gradients = sharper.gradients
-        if sharper.subject.device != backend.name and DOUBLE in backend.dtypes:
+        if own.subject.precision == DOUBLE:
+            gradients = own.gradients
+        elif sharper.subject.device != backend.name and DOUBLE in backend.dtypes:
             with suppress(Exception):  # The other device's run must do.
                 wide = self.case.subject(backend.name, dtype, widen=True)
                 gradients = backward_pass(wide, upstream, np.random.default_rng(self.seed))
         # Constants that the function closes over stay as coarse as they were.
-        return _compared(sharper, gradients, 2 * epsilon(subject.precision))
+        return _compared(sharper, gradients, 2 * epsilon(own.subject.precision))
 
 
 def _compared(

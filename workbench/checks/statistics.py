@@ -1,16 +1,15 @@
 """`check_statistics`: mean, var and std on every device and in every float dtype."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.autograd import enable_grad, no_grad
+from workbench.autograd import enable_grad
 from workbench.backends.geometry import keepdim_shape
-from workbench.backends.protocol import Dims, HostDType
+from workbench.backends.protocol import HostDType
 from workbench.backends.registry import get_backend
 from workbench.checks.arguments import DevicesLike, DTypesLike, read_devices, read_dtypes, read_seed
 from workbench.checks.callables import read_back, upload, vector_jacobian_product
@@ -92,8 +91,13 @@ class StatisticSubject(Subject):
         ]
 
     def _as_slices(self, values: Floats) -> Floats:
+        """Keeps any dims that come before those of the data."""
+        stack = values.shape[: values.ndim - len(self._order)]
+        permuted = values.transpose(
+            (*range(len(stack)), *(dim + len(stack) for dim in self._order))
+        )
         slices = math.prod(without_dims(self.settings.shape, self.settings.dims))
-        return np.ascontiguousarray(values.transpose(self._order).reshape(slices, -1))
+        return np.ascontiguousarray(permuted.reshape(*stack, slices, -1))
 
     def shaped_as_input(self, position: int, values: NDArray[Any]) -> NDArray[Any]:
         """Keeps any dims that come before the slices."""
@@ -109,30 +113,36 @@ class StatisticSubject(Subject):
         shaped = self.shaped_as_input(0, values.astype(self.inputs[0].dtype, copy=False))
         return upload(shaped, shaped.dtype, get_backend(self.device))
 
-    def _apply(self, x: Tensor, dims: Dims) -> Tensor:
+    def _apply(self, x: Tensor) -> Tensor:
+        """The statistic of the data, or of each in a stack."""
+        dims, keepdim = self.settings.dims, self.settings.keepdim
+        if x.ndim > len(self._order):
+            x, dims = (x, tuple(dim + 1 for dim in dims)) if dims else (x.unsqueeze(1), (1,))
         if self.statistic == "mean":
-            return ops.mean(x, dims, self.settings.keepdim)
+            return ops.mean(x, dims, keepdim)
         spread = ops.var if self.statistic == "var" else ops.std
-        return spread(x, dims, keepdim=self.settings.keepdim, correction=self.settings.correction)
+        return spread(x, dims, keepdim=keepdim, correction=self.settings.correction)
 
-    def call(self) -> tuple[Floats, HostDType]:
-        output = self._apply(self._upload(self.inputs[0].values), self.settings.dims)
-        return read_back([output])[:, None], output.dtype.dtype
-
-    def outputs_at(self, points: Points) -> Floats:
-        stack = self._upload(points[0])
-        dims = tuple(dim + 1 for dim in self.settings.dims)
-        with no_grad():
-            outputs = self._apply(stack, dims) if dims else self._apply(stack[:, None], (1,))
-        return read_back([outputs]).reshape(len(stack), -1, 1)
-
-    def gradients_at(self, values: Sequence[Floats], upstream: Floats) -> list[Floats]:
-        x = self._upload(values[0]).requires_grad_()
+    def _backward(self, values: Floats, upstream: Floats) -> list[Floats]:
+        x = self._upload(values).requires_grad_()
         with enable_grad():
-            y = self._apply(x, self.settings.dims)
+            y = self._apply(x)
         weights = upload(upstream.reshape(y.shape), y.dtype.dtype, y._backend)
         gradient = read_back(vector_jacobian_product([y], [x], [weights], recorded=False))
         return [self._as_slices(gradient.reshape(x.shape))]
+
+    def call(self) -> tuple[Floats, HostDType]:
+        output = self._apply(self._upload(self.inputs[0].values))
+        return read_back([output])[:, None], output.dtype.dtype
+
+    def outputs_at(self, points: Points) -> Floats:
+        return read_back([self._apply(self._upload(points[0]))]).reshape(len(points[0]), -1, 1)
+
+    def gradients(self, upstream: Floats) -> list[Floats]:
+        return self._backward(self.inputs[0].values, upstream)
+
+    def gradients_at(self, points: Points, upstreams: Floats) -> list[Floats]:
+        return self._backward(points[0], upstreams)
 
 
 class StatisticCase(Case):

@@ -50,8 +50,12 @@ class Subject(ABC):
         """The outputs at each point, as (points, slices, elements). NaN where the call raises."""
 
     @abstractmethod
-    def gradients_at(self, values: Sequence[Floats], upstream: Floats) -> list[Floats]:
-        """What the backward pass gives for each input, when the inputs have these values."""
+    def gradients(self, upstream: Floats) -> list[Floats]:
+        """What the backward pass gives for each input. Errors are passed on."""
+
+    @abstractmethod
+    def gradients_at(self, points: Points, upstreams: Floats) -> list[Floats]:
+        """For each input a stack of gradients, one for each point. NaN where the call raises."""
 
     @abstractmethod
     def shaped_as_outputs(self, values: Floats) -> tuple[Floats, ...]: ...

@@ -21,7 +21,7 @@ def as_text(report: Report) -> str:
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     parts = [
         [f"Gradient check: {report.verdict} ({tally})"],
-        aligned([HEADINGS, *map(_cells, ran)]) if ran else ["Nothing could be run."],
+        _aligned([HEADINGS, *map(_cells, ran)]) if ran else ["Nothing could be run."],
         list(dict.fromkeys(map(_hardware, ran))),
         list(_remarks(report.rows)),
         [_wrapped(f"Diagnosis ({found.kind}): {found.message}")]
@@ -31,7 +31,7 @@ def as_text(report: Report) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def aligned(table: Sequence[Sequence[str]]) -> list[str]:
+def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
     """One line for each row of cells, in columns."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]

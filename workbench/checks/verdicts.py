@@ -32,9 +32,7 @@ class Evidence(NamedTuple):
     @property
     def size(self) -> float:
         """The best guess at the size of the true gradient."""
-        return (
-            self.analytic if self.difference < self.analytic / 4 else self.numeric or self.analytic
-        )
+        return self.numeric or self.analytic
 
     @property
     def is_wrong(self) -> bool:
@@ -141,7 +139,7 @@ def _from_elements(
         numeric=norm(finite(numeric)),
         difference=norm(difference),
         undetectable=_norm(reach),
-        blur=np.median(known) * known.size**0.5 if known.size else np.inf,
+        blur=np.median(known) * reach.size**0.5 if known.size else np.inf,
         excess=np.fmax.reduce(difference / (error_bar + allowance), initial=0),
     )
 
@@ -165,9 +163,11 @@ def _with_directions(
     numeric, off, undetectable = (
         _norm(each) / RANDOM_DIRECTIONS**0.5 for each in np.swapaxes(random, 0, 1)
     )
-    return Evidence(
-        evidence.analytic, numeric, max(off, difference), undetectable, undetectable, excess
-    )
+    if off < evidence.analytic / 4:  # Then the gradient's own norm is the better estimate.
+        numeric = evidence.analytic
+    # Kinks that the backward pass does not betray blur every direction, but not the elements.
+    blur = min(undetectable, evidence.blur)
+    return Evidence(evidence.analytic, numeric, max(off, difference), undetectable, blur, excess)
 
 
 def _along(
@@ -207,11 +207,10 @@ def _too_blunt(name: str, precision: HostDType, resolution: float, evidence: Evi
 
 def _error_against_step(measurement: Measurement, gradient: Gradient) -> tuple[Floats, Floats]:
     ladder, claimed = measurement.ladder, measurement.plotted.slopes(gradient.values)
+    smooth = measurement.plotted.largest(np.where(measurement.set_aside, 0.0, 1.0)) > 0
     steps, errors = [], []
     for step, central in zip(ladder.steps, ladder.central, strict=True):
-        tried = np.isfinite(central) & (
-            measurement.plotted.largest(~measurement.set_aside * 1.0) > 0
-        )
+        tried = np.isfinite(central) & smooth
         if tried.any():
             steps.append(np.median(step[tried]))
             size = rms(claimed[tried]) or rms(central[tried])

@@ -1,0 +1,180 @@
+"""Right gradients never fail, and wrong ones do, with or without a float64 reference."""
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.checks.rules import DATA, RULES, normal, only_in, var, var_backward
+
+SPREADS = ["small", "tiny", "minute", "large", "offset", "long", "long, tiny", "long, offset"]
+CASES = [
+    *((name, data) for name in ("mean", "var", "std") for data in SPREADS),
+    *(("std", data) for data in ("pairs", "constant row", "long, constant row")),
+    ("var", "rows of every scale"),
+    *(("layer_norm", data) for data in ("small", "tiny", "long, large", "rows of every scale")),
+    *(("residual", data) for data in ("small", "long, large")),
+    *(("softmax", data) for data in ("small", "tiny", "long")),
+    *(("relu", data) for data in ("small", "tiny", "ties", "long", "long, with zeros")),
+    *(("max", data) for data in ("ties", "long, constant row")),
+    *(("sin", data) for data in ("tiny", "large")),
+    ("log", "positive, of every scale"),
+]
+
+
+def verdict(forward, x, backward):
+    return wb.gradcheck(forward, x, backward=backward).verdict
+
+
+@pytest.mark.parametrize("mode", ["float32", "float32 alone", "float64"])
+@pytest.mark.parametrize(("name", "data"), CASES)
+def test_the_right_rule_passes_and_the_wrong_one_fails(name, data, mode):
+    forward, right, wrong = RULES[name]
+    x = DATA[data].astype(mode.split()[0])
+    if mode.endswith("alone"):
+        forward = only_in(np.float32, forward)
+    assert (verdict(forward, x, right), verdict(forward, x, wrong)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize("name", ["var", "std", "layer_norm", "softmax", "sin"])
+@pytest.mark.parametrize("data", ["pairs", "small", "tiny", "offset", "long, large"])
+def test_float16_raises_no_false_alarm(name, data, alone):
+    forward, right, _ = RULES[name]
+    forward = only_in(np.float16, forward) if alone else forward
+    assert verdict(forward, DATA[data].astype(np.float16), right) != "fail"
+
+
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize("size", [12, 3000])
+@pytest.mark.parametrize("pattern", ["factor", "scattered", "one element"])
+def test_an_error_above_the_resolution_is_caught(pattern, size, alone):
+    x = normal(size).astype(np.float32)
+    forward = only_in(np.float32, var) if alone else var
+    resolution = wb.gradcheck(forward, x, backward=var_backward).rows[0].resolution
+    assert resolution < 1e-3
+
+    def wrong(x, g):
+        right = var_backward(x, g)
+        error = {
+            "factor": right,
+            "scattered": np.cos(np.arange(size)),
+            "one element": np.arange(size) == 5,
+        }[pattern]
+        return right + 2 * resolution * error * np.linalg.norm(right) / np.linalg.norm(error)
+
+    assert verdict(forward, x, wrong) == "fail"
+
+
+@pytest.mark.parametrize("dtype_name", ["float32", "float64"])
+@pytest.mark.parametrize("alone", [False, True])
+def test_the_error_bars_hold_the_true_derivative(dtype_name, alone):
+    x = DATA["small"].astype(dtype_name)
+    forward, right, wrong = RULES["softmax"]
+    forward = only_in(x.dtype, forward) if alone else forward
+    (row,) = wb.gradcheck(forward, x, backward=wrong).rows
+    truth = right(x.astype(np.float64), row.upstream[0])
+    assert (np.abs(row.numeric - truth) <= row.error_bar).all()
+    assert row.error_bar.max() < 1e-3 * np.abs(truth).max()
+
+
+def test_a_serial_sum_is_rounding_and_a_smaller_slip_in_the_formula_is_not():
+    x = (1000 + normal(16384)).astype(np.float32)
+
+    def backward(x, g, correction=1):
+        return 2 * g * (x - np.cumsum(x)[-1] / x.size) / (x.size - correction)
+
+    assert verdict(var, x, backward) == "pass"
+    assert verdict(only_in(np.float32, var), x, backward) != "fail"
+    assert verdict(var, x, lambda x, g: backward(x, g, correction=0)) == "fail"
+
+
+def test_a_mistake_made_only_in_float32_fails():
+    def backward(x, g):
+        return var_backward(x, g, correction=int(x.dtype == np.float64))
+
+    (row,) = wb.gradcheck(var, DATA["long"].astype(np.float32), backward=backward).rows
+    assert row.verdict == "fail"
+    assert "right in float64" in row.advice
+
+
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize("centre", [15, 40])
+def test_a_rule_that_saturates_does_not_fail(centre, alone):
+    def log_sigmoid(x):
+        return -np.logaddexp(0, -x)
+
+    x = (centre + normal(12)).astype(np.float32)
+    forward = only_in(np.float32, log_sigmoid) if alone else log_sigmoid
+    assert verdict(forward, x, lambda x, g: g * (1 - 1 / (1 + np.exp(-x)))) != "fail"
+
+
+def test_a_step_swallowed_inside_the_function_is_not_believed():
+    forward = only_in(np.float32, lambda x: (x + 1e4) - 1e4 + x)
+    x = DATA["tiny"].astype(np.float32)
+    assert verdict(forward, x, lambda x, g: 2 * g) == "pass"
+    assert verdict(forward, x, lambda x, g: 3 * g) == "fail"
+
+
+def test_a_step_function_has_gradient_zero_between_its_jumps():
+    x = DATA["large"]
+    assert verdict(lambda x: np.floor(x) + x, x, lambda x, g: g) == "pass"
+    assert verdict(lambda x: np.floor(x) + x, x, lambda x, g: 2 * g) == "fail"
+
+
+@pytest.mark.parametrize("size", [6, 600])
+def test_a_rule_that_is_wrong_only_at_zero_is_not_taken_for_a_kink(size):
+    x = normal(size) * (np.arange(size) != 3)
+    assert verdict(np.sin, x, lambda x, g: g * np.cos(x) * (x != 0)) == "fail"
+
+
+def test_a_rule_that_ignores_the_upstream_gradient_fails_for_a_scalar():
+    assert verdict(var, normal(5), lambda x, g: var_backward(x, 1)) == "fail"
+
+
+@pytest.mark.parametrize("data", ["ties", "long, with zeros"])
+def test_kinks_are_set_aside_and_counted(data):
+    x, (forward, right, _) = DATA[data], RULES["relu"]
+    report = wb.gradcheck(forward, x, backward=right)
+    np.testing.assert_array_equal(report.rows[0].kinks, x == 0)
+    assert f"set aside at kinks: {(x == 0).sum()}" in str(report)
+
+
+def test_kinks_in_a_large_input_do_not_hide_a_rule_of_zeros():
+    assert verdict(RULES["std"].forward, DATA["long, constant row"], lambda x, g: 0 * x) == "fail"
+
+
+def test_nothing_but_kinks_is_inconclusive():
+    (row,) = wb.gradcheck(np.abs, np.zeros(5), backward=lambda x, g: g * np.sign(x)).rows
+    assert row.verdict == "inconclusive"
+    assert "kink" in row.reason
+
+
+def test_nan_from_the_backward_pass_is_inconclusive_and_said():
+    (row,) = wb.gradcheck(
+        lambda x: x * x, np.arange(4.0), backward=lambda x, g: 2 * g * x * x / x
+    ).rows
+    assert row.verdict == "inconclusive"
+    assert "NaN or Inf for 1 of 4" in row.reason
+
+
+def test_outputs_that_are_not_finite_prevent_a_pass_but_not_a_fail():
+    x, (forward, right, wrong) = np.array([-1.0, 1, 2]), RULES["log"]
+    assert (verdict(forward, x, right), verdict(forward, x, wrong)) == ("inconclusive", "fail")
+
+
+def test_a_blunt_check_is_inconclusive():
+    x = (1e6 + normal(30)).astype(np.float32)
+    forward, right, _ = RULES["layer_norm"]
+    (row,) = wb.gradcheck(only_in(np.float32, forward), x, backward=right).rows
+    assert row.verdict == "inconclusive"
+    assert row.resolution > 0.05
+
+
+def test_the_number_of_calls_does_not_grow_with_the_input():
+    def calls(size):
+        seen = []
+        x = normal(size).astype(np.float32)
+        assert wb.gradcheck(lambda x: seen.append(1) or var(x), x, backward=var_backward)
+        return len(seen)
+
+    assert calls(100_000) < 2 * calls(1000) < 4000

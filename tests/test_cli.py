@@ -1,0 +1,102 @@
+"""The `workbench` command: what it prints, and its exit status."""
+
+import io
+import subprocess
+import sys
+
+import pytest
+
+import workbench as wb
+from workbench import cli
+from workbench.backends import registry
+from workbench.backends.cpu.backend import CpuBackend
+
+
+class Adapter(CpuBackend):
+    name, hardware, is_software = "wgpu", "Pretend™ adapter", True
+
+    def __init__(self):
+        super().__init__()
+        self.dtypes = self.dtypes - {wb.float64.dtype}
+
+
+@pytest.fixture(autouse=True)
+def adapter():
+    missing = wb.DeviceUnavailableError("cuda", "there is no card", "Fit one")
+    stand_in = Adapter()
+    with registry.substitute("wgpu", stand_in), registry.substitute("cuda", missing):
+        yield stand_in
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_check_prints_each_device_and_succeeds_without_the_missing_one(capsys):
+    assert cli.main(["check", "--dtype", "float32"]) == 0
+    printed = words(capsys.readouterr().out)
+    for expected in ("std cpu float32 pass", "var wgpu float32 pass", "(software", "Fit one"):
+        assert expected in printed
+    assert "float16" not in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "missing"),
+    [
+        ("--device cpu cuda --dtype float32", "cuda"),
+        ("--device cuda --device cpu --dtype float32", "cuda"),
+        ("--device wgpu --dtype float64", "wgpu"),
+    ],
+)
+def test_check_fails_when_a_named_device_cannot_run(arguments, missing, capsys):
+    assert cli.main(["check", *arguments.split()]) == 1
+    assert capsys.readouterr().err == f"workbench check: nothing could run on {missing}\n"
+
+
+def test_check_fails_on_a_wrong_gradient(adapter, capsys):
+    kernel = adapter.mean_backward
+    adapter.mean_backward = lambda *given: 1.01 * kernel(*given)
+    assert cli.main(["check", "--dtype", "float32"]) == 1
+    printed = words(capsys.readouterr().out)
+    assert "mean wgpu float32 fail" in printed
+    assert "mean cpu float32 pass" in printed
+
+
+def test_an_unknown_device_is_a_usage_error(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["check", "--device", "tpu"])
+    assert "invalid choice" in capsys.readouterr().err
+
+
+def test_doctor_lists_what_is_there_and_cures_for_what_is_not(monkeypatch, tmp_path, capsys):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    monkeypatch.setattr(cli, "FRONT_END", tmp_path)
+    assert cli.main(["doctor"]) == 0
+    printed = words(capsys.readouterr().out)
+    for expected in (
+        "cuda missing there is no card. Fit one.",
+        "wgpu ok Pretend™ adapter (software, not a GPU); float16, float32 Software",
+        "numba missing",
+        "pip install --upgrade numba",
+        "front end missing",
+    ):
+        assert expected in printed
+
+    for name in cli.FRONT_END_FILES:
+        (tmp_path / name).touch()
+    cli.main(["doctor"])
+    assert "front end ok" in words(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("arguments", [["doctor"], ["check", "--dtype", "float32"]])
+def test_a_terminal_without_unicode_can_print_everything(arguments, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    assert cli.main(arguments) == 0
+    assert b"Pretend? adapter" in terminal.buffer.getvalue()
+
+
+def test_the_module_runs_as_a_command():
+    command = [sys.executable, "-m", "workbench", "--version"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == f"workbench {wb.__version__}\n"
