@@ -3,7 +3,7 @@
 import nbformat
 from playwright.sync_api import expect
 
-from tests.browser.notebook import box, code_cell, go_to, read_out, view
+from tests.browser.notebook import Notebook, box, code_cell, go_to, read_out, view
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CELLS = [
@@ -83,6 +83,19 @@ def test_names_and_source_lines_stay_text(notebook):
 
 def test_a_recording_displays_by_itself(notebook):
     expect(box(view(notebook, "wb.record(named"), "SinBackward")).to_be_visible()
+
+
+def test_somebody_elses_notebook_shows_pictures(notebook, browser, server):
+    notebook.save()
+    foreign = nbformat.read(server.notebooks / notebook.name, as_version=4)
+    foreign.cells[0].source += "  # Any change voids the signature, and with it the trust."
+    nbformat.write(foreign, server.notebooks / "foreign.ipynb")
+    untrusted = Notebook(browser, server, "foreign.ipynb")
+    untrusted.wait_for_kernel()
+    expect(untrusted.page.locator(".wb-saved-picture img:visible")).to_have_count(3)
+    assert untrusted.errors == []
+    untrusted.shut_down_kernel()
+    untrusted.page.close()
 
 
 def test_a_restart_turns_views_into_pictures_until_their_cells_run_again(notebook):

@@ -31,14 +31,16 @@ export function exact(element: number | bigint, dtype: string): string {
   if (dtype === "bool") return element ? "True" : "False";
   if (typeof element === "bigint") return withMinus(String(element));
   if (!Number.isFinite(element)) return nonFinite(element);
+  const text = (value: number): string =>
+    withMinus(value !== 0 && Math.abs(value) < 1e-4 ? value.toExponential() : String(value));
   if (dtype !== "float64") {
     const round = dtype === "float16" ? roundToHalf : Math.fround;
     for (let digits = 1; digits <= 9; digits++) {
       const shorter = Number(element.toPrecision(digits));
-      if (round(shorter) === element) return withMinus(String(shorter));
+      if (round(shorter) === element) return text(shorter);
     }
   }
-  return withMinus(String(element));
+  return text(element);
 }
 
 export const count = (value: number): string => value.toLocaleString("en");

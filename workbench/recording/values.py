@@ -14,7 +14,8 @@ from workbench.backends.registry import get_backend
 
 RELEASED = (
     "backward() released the saved values. To keep them, record before calling backward(), or "
-    "pass it retain_graph=True, or first raise the budget with wb.autograd.keep_last_pass(bytes)"
+    "pass it retain_graph=True. Otherwise only the newest pass stays readable, within the budget "
+    "set by wb.autograd.keep_last_pass(bytes)"
 )
 
 

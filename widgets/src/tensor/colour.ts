@@ -16,6 +16,7 @@ const NEGATIVE = rgb("#2b83d6");
 const POSITIVE = rgb("#e8701a");
 const STRONGEST = 0.8; // Text in either theme can still be read on this.
 const WIDE_RANGE = 100;
+const OUTLIER = 25; // Times the median. On a linear scale, it would leave the rest blank.
 const LOG_DECADES = 6;
 
 /** `strength` runs from −1 to 1. */
@@ -28,7 +29,8 @@ function colourOf(strength: number): RGBColor {
 export class Magnitudes {
   readonly byColumn: number[];
   readonly largest: number;
-  readonly smallest: number;
+  /** A tenth of the elements are smaller. */
+  readonly small: number;
   private readonly median: number;
 
   constructor(blocks: Block[], atLeast = 0) {
@@ -44,7 +46,7 @@ export class Magnitudes {
     }
     const sorted = Float64Array.from(sizes).sort();
     this.largest = Math.max(sorted.at(-1) ?? 0, atLeast);
-    this.smallest = sorted[0] ?? this.largest;
+    this.small = sorted[Math.floor(sorted.length / 10)] ?? this.largest;
     this.median = sorted[sorted.length >> 1] ?? this.largest;
   }
 
@@ -53,7 +55,7 @@ export class Magnitudes {
     const columns = this.byColumn.filter((size) => size > 0);
     const columnsDiffer = Math.max(...columns) > WIDE_RANGE * Math.min(...columns);
     if (columnsDiffer && offered.includes("column")) return "column";
-    return this.largest > WIDE_RANGE * this.median ? "log" : "linear";
+    return this.largest > OUTLIER * this.median ? "log" : "linear";
   }
 }
 
@@ -64,7 +66,7 @@ export class ColourScale {
     private readonly scaling: Scaling,
     private readonly magnitudes: Magnitudes,
   ) {
-    const knee = Math.max(magnitudes.smallest / magnitudes.largest || 1, 10 ** -LOG_DECADES);
+    const knee = Math.max(magnitudes.small / magnitudes.largest || 1, 10 ** -LOG_DECADES);
     this.logarithmic = scaleSymlog([-1, 1], [-1, 1]).constant(knee);
   }
 

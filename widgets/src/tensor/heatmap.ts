@@ -184,7 +184,7 @@ class Heatmap {
     const colouring = html(
       "span",
       { class: "wb-colouring" },
-      ...(isAlone ? this.legends.values() : []),
+      ...(isAlone ? this.legends.values() : [html("span", { class: "wb-faint" }, "colours")]),
       this.scalingInput,
     );
     const goTo = html(
