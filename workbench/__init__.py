@@ -41,12 +41,21 @@ from workbench.dtypes import (
 )
 from workbench.generator import Generator, default_generator, manual_seed
 from workbench.ops.arithmetic import add, div, floor_divide, mul, pow, remainder, sub
+from workbench.ops.blends import addcdiv, addcmul, lerp
 from workbench.ops.convert import clone
-from workbench.ops.diagonals import diag, diagonal, trace, tril, triu
+from workbench.ops.diagonals import diag, diag_embed, diagonal, trace, tril, triu
 from workbench.ops.einsum import einsum
-from workbench.ops.gathering import gather, index_select, scatter, scatter_add
-from workbench.ops.indexing import nonzero
-from workbench.ops.joining import cat, stack
+from workbench.ops.gathering import (
+    gather,
+    index_add,
+    index_select,
+    scatter,
+    scatter_add,
+    take_along_dim,
+)
+from workbench.ops.indexing import masked_select, nonzero
+from workbench.ops.joining import cat, column_stack, hstack, stack, vstack
+from workbench.ops.linear_systems import det, inverse
 from workbench.ops.logic import (
     allclose,
     bitwise_and,
@@ -71,10 +80,24 @@ from workbench.ops.logic import (
     ne,
     where,
 )
-from workbench.ops.matrices import bmm, dot, matmul, mm, mv, outer
+from workbench.ops.matrices import addmm, bmm, dot, matmul, mm, mv, outer
 from workbench.ops.norms import norm
 from workbench.ops.ordering import amax, amin, argmax, argmin, argsort, max, median, min, sort, topk
-from workbench.ops.piecewise import abs, ceil, clamp, floor, maximum, minimum, relu, round, sign
+from workbench.ops.piecewise import (
+    abs,
+    ceil,
+    clamp,
+    clamp_max,
+    clamp_min,
+    floor,
+    maximum,
+    minimum,
+    nan_to_num,
+    relu,
+    round,
+    sign,
+    trunc,
+)
 from workbench.ops.pointwise import (
     erf,
     exp,
@@ -91,7 +114,9 @@ from workbench.ops.pointwise import (
     square,
 )
 from workbench.ops.products import cumprod, cumsum, prod
-from workbench.ops.reduction import all, any, sum
+from workbench.ops.rearranging import movedim, ravel, swapaxes, unflatten
+from workbench.ops.reduction import all, any, count_nonzero, sum
+from workbench.ops.repeating import broadcast_tensors, meshgrid, repeat_interleave, tile
 from workbench.ops.shape import (
     broadcast_to,
     flatten,
@@ -102,7 +127,8 @@ from workbench.ops.shape import (
     transpose,
     unsqueeze,
 )
-from workbench.ops.slicing import chunk, flip, narrow, split, unbind
+from workbench.ops.shifting import diff, roll
+from workbench.ops.slicing import chunk, flip, narrow, select, split, unbind
 from workbench.ops.softmax import log_softmax, logsumexp, softmax
 from workbench.ops.statistics import cov, mean, std, std_mean, var, var_mean
 from workbench.ops.trigonometry import acos, asin, atan, atan2, cos, cosh, sin, sinh, tan, tanh
@@ -131,6 +157,7 @@ __version__ = "0.1.0"
 half, float, double, int, long = float16, float32, float64, int32, int64
 Size, numel = tuple, Tensor.numel
 clip, concat, detach = clamp, cat, Tensor.detach
+concatenate, divide, moveaxis, multiply, subtract = cat, div, movedim, mul, sub
 
 # Imported on first use, so that the engine starts quickly and runs with NumPy alone.
 _ON_FIRST_USE = {
@@ -141,28 +168,32 @@ _ON_FIRST_USE = {
 }
 
 __all__ = [
-    "DeviceUnavailableError", "Generator", "Size", "Tensor", "abs", "acos", "add", "all",
-    "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin",
-    "atan", "atan2", "autograd", "bernoulli", "bitwise_and", "bitwise_not", "bitwise_or",
-    "bitwise_xor", "bmm", "bool", "broadcast_to", "cat", "ceil", "check_statistics", "chunk",
-    "clamp", "clip", "clone", "concat", "cos", "cosh", "cov", "cuda", "cumprod", "cumsum",
-    "default_generator", "detach", "device", "devices", "diag", "diagonal", "div", "dot", "double",
-    "dtype", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1",
-    "eye", "flatten", "flip", "float", "float16", "float32", "float64", "floor", "floor_divide",
-    "from_dlpack", "from_numpy", "full", "full_like", "func", "gather", "ge", "get_default_device",
-    "get_default_dtype", "gradcheck", "gt", "half", "index_select", "int", "int32", "int64",
-    "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "linalg",
-    "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "matmul",
-    "max", "maximum", "mean", "median", "min", "minimum", "mm", "mul", "multinomial", "mv",
+    "DeviceUnavailableError", "Generator", "Size", "Tensor", "abs", "acos", "add", "addcdiv",
+    "addcmul", "addmm", "all", "allclose", "amax", "amin", "any", "arange", "argmax", "argmin",
+    "argsort", "as_tensor", "asin", "atan", "atan2", "autograd", "bernoulli", "bitwise_and",
+    "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool", "broadcast_tensors", "broadcast_to",
+    "cat", "ceil", "check_statistics", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone",
+    "column_stack", "concat", "concatenate", "cos", "cosh", "count_nonzero", "cov", "cuda",
+    "cumprod", "cumsum", "default_generator", "det", "detach", "device", "devices", "diag",
+    "diag_embed", "diagonal", "diff", "div", "divide", "dot", "double", "dtype", "einsum", "empty",
+    "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip",
+    "float", "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack", "from_numpy",
+    "full", "full_like", "func", "gather", "ge", "get_default_device", "get_default_dtype",
+    "gradcheck", "gt", "half", "hstack", "index_add", "index_select", "int", "int32", "int64",
+    "inverse", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le",
+    "lerp", "linalg", "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logsumexp", "long", "lt", "manual_seed",
+    "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min",
+    "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan_to_num",
     "narrow", "ne", "neg", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like",
     "outer", "permute", "pow", "prod", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "randperm", "reciprocal", "record", "relu", "remainder", "reshape", "round",
-    "rsqrt", "scatter", "scatter_add", "set_default_device", "set_default_dtype",
-    "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
-    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "sum", "t", "tan", "tanh",
-    "tensor", "topk", "trace", "transpose", "tril", "triu", "unbind", "unsqueeze", "var",
-    "var_mean", "where", "zeros", "zeros_like",
+    "randn_like", "randperm", "ravel", "reciprocal", "record", "relu", "remainder",
+    "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter", "scatter_add", "select",
+    "set_default_device", "set_default_dtype", "set_grad_enabled", "show", "sigmoid", "sign", "sin",
+    "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean",
+    "sub", "subtract", "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "tile",
+    "topk", "trace", "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unsqueeze",
+    "var", "var_mean", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

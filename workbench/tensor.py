@@ -17,11 +17,12 @@ from workbench.exchange import Exportable
 from workbench.host_data import to_host_array
 from workbench.ops import (
     arithmetic,
+    blends,
     convert,
     diagonals,
     gathering,
     indexing,
-    joining,
+    linear_systems,
     logic,
     matrices,
     norms,
@@ -29,15 +30,19 @@ from workbench.ops import (
     piecewise,
     pointwise,
     products,
+    rearranging,
     reduction,
+    repeating,
+    shifting,
     slicing,
     statistics,
     trigonometry,
+    windows,
 )
 from workbench.ops import in_place as writes
 from workbench.ops import shape as shapes
 from workbench.ops import softmax as softmaxes
-from workbench.ops.arguments import as_shape, one_dim
+from workbench.ops.arguments import as_shape, one_dim, with_numpy_spellings
 from workbench.ops.in_place import in_place
 from workbench.ops.operands import OperandLike, as_operand
 from workbench.placement import Device, backend_of
@@ -200,12 +205,15 @@ class Tensor(Exportable):
     # Arithmetic
 
     add = __add__ = arithmetic.add
-    sub = __sub__ = arithmetic.sub
-    mul = __mul__ = arithmetic.mul
-    div = __truediv__ = arithmetic.div
+    sub = subtract = __sub__ = arithmetic.sub
+    mul = multiply = __mul__ = arithmetic.mul
+    div = divide = __truediv__ = arithmetic.div
     pow = __pow__ = arithmetic.pow
     floor_divide = __floordiv__ = arithmetic.floor_divide
     remainder = __mod__ = arithmetic.remainder
+    lerp = blends.lerp
+    addcmul = blends.addcmul
+    addcdiv = blends.addcdiv
     __radd__ = _reflected(arithmetic.add)
     __rsub__ = _reflected(arithmetic.sub)
     __rmul__ = _reflected(arithmetic.mul)
@@ -244,7 +252,11 @@ class Tensor(Exportable):
     tanh = trigonometry.tanh
     abs = __abs__ = piecewise.abs
     clamp = clip = piecewise.clamp
+    clamp_min = piecewise.clamp_min
+    clamp_max = piecewise.clamp_max
+    nan_to_num = piecewise.nan_to_num
     relu = piecewise.relu
+    trunc = piecewise.trunc
     sign = piecewise.sign
     floor = piecewise.floor
     ceil = piecewise.ceil
@@ -291,6 +303,7 @@ class Tensor(Exportable):
     var_mean = statistics.var_mean
     std_mean = statistics.std_mean
     cov = statistics.cov
+    count_nonzero = reduction.count_nonzero
     any = reduction.any
     all = reduction.all
     max = ordering.max
@@ -320,6 +333,10 @@ class Tensor(Exportable):
     mv = matrices.mv
     dot = matrices.dot
     outer = matrices.outer
+    addmm = matrices.addmm
+    inverse = linear_systems.inverse
+    det = linear_systems.det
+    diag_embed = diagonals.diag_embed
     tril = diagonals.tril
     triu = diagonals.triu
     diag = diagonals.diag
@@ -341,36 +358,44 @@ class Tensor(Exportable):
     expand = shapes.expand
     broadcast_to = shapes.broadcast_to
     narrow = slicing.narrow
-    split = slicing.split
+    select = slicing.select
     chunk = slicing.chunk
     unbind = slicing.unbind
     flip = slicing.flip
-    repeat = joining.repeat
+    roll = shifting.roll
+    diff = shifting.diff
+    unfold = windows.unfold
+    repeat = repeating.repeat
+    tile = repeating.tile
+    repeat_interleave = repeating.repeat_interleave
+    take_along_dim = gathering.take_along_dim
+    index_add = gathering.index_add
+    masked_select = indexing.masked_select
     gather = gathering.gather
     index_select = gathering.index_select
     scatter = gathering.scatter
     scatter_add = gathering.scatter_add
     nonzero = indexing.nonzero
     __getitem__ = indexing.indexed
+    view_as = rearranging.view_as
+    reshape_as = rearranging.reshape_as
+    expand_as = rearranging.expand_as
+    ravel = rearranging.ravel
+    unflatten = rearranging.unflatten
+    swapaxes = rearranging.swapaxes
+    movedim = moveaxis = rearranging.movedim
 
-    def view_as(self, other: Tensor) -> Tensor:
-        return self.view(other.shape)
-
-    def reshape_as(self, other: Tensor) -> Tensor:
-        return self.reshape(other.shape)
-
-    def expand_as(self, other: Tensor) -> Tensor:
-        return self.expand(other.shape)
+    @with_numpy_spellings
+    def split(self, split_size: shapes.Sizes, dim: builtins.int = 0) -> tuple[Tensor, ...]:
+        return slicing.split(self, split_size, dim)
 
     @property
     def T(self) -> Tensor:
-        """The dims in reverse order."""
-        return self.permute(tuple(reversed(range(self.ndim))))
+        return rearranging.reversed_dims(self)
 
     @property
     def mT(self) -> Tensor:
-        """Each matrix of a batch transposed."""
-        return self.transpose(-2, -1)
+        return rearranging.transposed_matrices(self)
 
     # In place
 
@@ -381,11 +406,17 @@ class Tensor(Exportable):
     pow_ = __ipow__ = in_place(arithmetic.pow)
     floor_divide_ = __ifloordiv__ = in_place(arithmetic.floor_divide)
     remainder_ = __imod__ = in_place(arithmetic.remainder)
+    lerp_ = in_place(blends.lerp)
+    addcmul_ = in_place(blends.addcmul)
+    addcdiv_ = in_place(blends.addcdiv)
+    addmm_ = in_place(matrices.addmm)
     neg_ = in_place(pointwise.neg)
     exp_ = in_place(pointwise.exp)
     expm1_ = in_place(pointwise.expm1)
     log_ = in_place(pointwise.log)
     log1p_ = in_place(pointwise.log1p)
+    log2_ = in_place(pointwise.log2)
+    log10_ = in_place(pointwise.log10)
     sqrt_ = in_place(pointwise.sqrt)
     rsqrt_ = in_place(pointwise.rsqrt)
     square_ = in_place(pointwise.square)
@@ -402,6 +433,10 @@ class Tensor(Exportable):
     cosh_ = in_place(trigonometry.cosh)
     tanh_ = in_place(trigonometry.tanh)
     clamp_ = clip_ = in_place(piecewise.clamp)
+    clamp_min_ = in_place(piecewise.clamp_min)
+    clamp_max_ = in_place(piecewise.clamp_max)
+    nan_to_num_ = in_place(piecewise.nan_to_num)
+    trunc_ = in_place(piecewise.trunc)
     abs_ = in_place(piecewise.abs)
     relu_ = in_place(piecewise.relu)
     sign_ = in_place(piecewise.sign)
@@ -411,9 +446,11 @@ class Tensor(Exportable):
     masked_fill_ = in_place(logic.masked_fill)
     scatter_ = in_place(gathering.scatter)
     scatter_add_ = in_place(gathering.scatter_add)
+    index_add_ = in_place(gathering.index_add)
     tril_ = in_place(diagonals.tril)
     triu_ = in_place(diagonals.triu)
     cumsum_ = in_place(products.cumsum)
+    cumprod_ = in_place(products.cumprod)
     __iand__ = in_place(logic.bitwise_and)
     __ior__ = in_place(logic.bitwise_or)
     __ixor__ = in_place(logic.bitwise_xor)

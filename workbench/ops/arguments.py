@@ -70,6 +70,15 @@ def require_floats(caller: str, input: Tensor) -> None:
         )
 
 
+def require_one_device(caller: str, first: Tensor, *others: Tensor) -> None:
+    for other in others:
+        if other._backend is not first._backend:
+            raise RuntimeError(
+                f"{caller}: expected all tensors on one device, got {first.device} and "
+                f'{other.device}. Move one of them, as in x.to("{other.device}")'
+            )
+
+
 def as_int(caller: str, what: str, value: Any) -> int:
     if not isinstance(value, bool):
         try:
@@ -93,6 +102,13 @@ def as_ints(caller: str, what: str, values: Sequence[Any]) -> tuple[int, ...]:
     if len(values) == 1 and isinstance(values[0], tuple | list):
         values = values[0]
     return tuple([as_int(caller, what, value) for value in values])
+
+
+def listed_once(caller: str, spread: Sequence[Any], named: object) -> Sequence[Any]:
+    """What `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))` was given, ready for `as_ints`."""
+    if bool(spread) == (named is not None):
+        raise TypeError(f"{caller}: expected one list of integers, got {spread} and {named}")
+    return spread or (named,)
 
 
 def as_shape(caller: str, sizes: Sequence[Any], size: Sequence[int] | None = None) -> Shape:

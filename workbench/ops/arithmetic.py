@@ -8,7 +8,7 @@ from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array, Binary, Number
 from workbench.dtypes import bool_
-from workbench.ops.operands import Operand, OperandLike, pair, result_type
+from workbench.ops.operands import Operand, OperandLike, pair, result_type, widened
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -43,8 +43,17 @@ def add(input: OperandLike, other: OperandLike, *, alpha: Number = 1) -> Tensor:
     """input + alpha · other"""
     a, b = pair("add", input, other)
     if _are_bools(a, b):
-        return a | b  # type: ignore[no-any-return]
-    return Add()(a, b) if alpha == 1 else add(a, b * alpha)
+        return a | (b if alpha else b & False)  # type: ignore[no-any-return]
+    return Add()(a, b) if alpha == 1 else _with_scaled(Add(), "add", a, b, alpha)
+
+
+def _with_scaled(op: Op, caller: str, a: Operand, b: Operand, alpha: Number) -> Tensor:
+    dtype = result_type(a, b)
+    if isinstance(alpha, float) and not dtype.is_floating_point:
+        raise RuntimeError(f"{caller}: alpha is {alpha}, but the tensors are {dtype.name}")
+    # alpha · b may be too large for float16 although the result is not.
+    a, b = (widened(x) if is_tensor(x) else x for x in (a, b))
+    return op(*pair(caller, a, b * alpha)).to(dtype)
 
 
 class Sub(BinaryOp):
@@ -65,7 +74,7 @@ def sub(input: OperandLike, other: OperandLike, *, alpha: Number = 1) -> Tensor:
     a, b = pair("sub", input, other)
     if _are_bools(a, b):
         raise RuntimeError("sub: bools cannot be subtracted; use ^ or ~, or convert with .float()")
-    return Sub()(a, b) if alpha == 1 else sub(a, b * alpha)
+    return Sub()(a, b) if alpha == 1 else _with_scaled(Sub(), "sub", a, b, alpha)
 
 
 class Mul(BinaryOp):
@@ -183,9 +192,11 @@ def pow(input: OperandLike, exponent: OperandLike) -> Tensor:
     """input to the power of exponent. Either may be a number."""
     a, b = pair("pow", input, exponent)
     dtype = result_type(a, b)
-    if not dtype.is_floating_point and (dtype is bool_ or _anywhere(b < 0)):
+    if dtype is bool_:
+        return a | (b ^ True)  # type: ignore[no-any-return]
+    if not dtype.is_floating_point and _anywhere(b < 0):
         raise RuntimeError(
-            f"pow: {dtype.name} cannot take this exponent; convert the base with .float()"
+            f"pow: {dtype.name} cannot take a negative exponent; convert the base with .float()"
         )
     return Pow()(a if is_tensor(a) else b._filled(a, ()), b)
 

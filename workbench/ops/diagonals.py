@@ -63,13 +63,22 @@ def diagonal_matrices(vectors: Tensor) -> Tensor:
 @tensor_function
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """The matrix with this vector on a diagonal; or a copy of that diagonal of this matrix."""
+    as_int("diag", "diagonal", diagonal)
     if input.ndim == 2:
         return input.diagonal(diagonal).clone()
     if input.ndim != 1:
         raise RuntimeError(f"diag: expected a vector or a matrix, got {input.shape}; see diagonal")
-    right, down = max(as_int("diag", "diagonal", diagonal), 0), max(-diagonal, 0)
+    return diag_embed(input, diagonal)
+
+
+@tensor_function
+def diag_embed(input: Tensor, offset: int = 0) -> Tensor:
+    """For each vector along the last dim, the matrix that has it on a diagonal."""
+    if input.ndim == 0:
+        raise RuntimeError("diag_embed: expected a vector or a batch of them, got shape ()")
+    right, down = max(as_int("diag_embed", "offset", offset), 0), max(-offset, 0)
     square = diagonal_matrices(input)
-    return pad(square, (right, down, down, right)) if diagonal else square
+    return pad(square, (right, down, down, right)) if offset else square
 
 
 @tensor_function

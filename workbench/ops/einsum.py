@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.ops.arguments import require_tensor
+from workbench.dtypes import bool_
+from workbench.ops.arguments import require_one_device, require_tensor
 from workbench.ops.operands import result_type
 from workbench.ops.shape import reshaped
 
@@ -46,7 +47,10 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
         raise TypeError(f'einsum: expected an equation such as "ij,jk->ik", got {equation!r:.40}')
     inputs, output = _parse(equation, tensors)
     sizes = _sizes(equation, inputs, tensors)
+    require_one_device("einsum", *tensors)
     dtype = result_type(*tensors)
+    if dtype is bool_:
+        raise RuntimeError("einsum: expected numbers, got bools; convert them with .float()")
     terms = [
         _simplified(_Labelled(x.to(dtype), labels), sizes)
         for x, labels in zip(tensors, inputs, strict=True)

@@ -57,9 +57,9 @@ class Cholesky(MatrixOp):
         return Solve()(output.mT, Solve()(output.mT, middle).mT)
 
 
-def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
-    """The lower triangular L for which L @ Lᵀ = A; or Lᵀ. A is taken to be symmetric."""
-    require_matrices("cholesky", A)
+def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
+    """The lower triangular L for which L @ Lᵀ is the input, taken to be symmetric; or Lᵀ."""
+    A = require_matrices("cholesky", input)
     return Cholesky()(A.mT).mT if upper else Cholesky()(A)
 
 
@@ -120,12 +120,21 @@ class Eigen(NamedTuple):
     eigenvectors: Tensor
 
 
-def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
-    """Rising eigenvalues, and eigenvectors in columns. Only one triangle of A is read."""
+def _eigen(caller: str, A: Tensor, UPLO: str) -> Eigen:
     if UPLO not in ("L", "U"):
-        raise RuntimeError(f'linalg.eigh: UPLO is {UPLO!r}; use "L" or "U"')
-    require_matrices("eigh", A)
+        raise RuntimeError(f'linalg.{caller}: UPLO is {UPLO!r}; use "L" or "U"')
+    require_matrices(caller, A)
     return Eigen(*Eigh().apply(A if UPLO == "L" else A.mT))
+
+
+def eigh(input: Tensor, UPLO: str = "L") -> Eigen:
+    """Rising eigenvalues, and eigenvectors in columns. Only one triangle of the input is read."""
+    return _eigen("eigh", input, UPLO)
+
+
+def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
+    """The eigenvalues of `eigh`."""
+    return _eigen("eigvalsh", input, UPLO).eigenvalues
 
 
 class Svd(MatrixOp):
@@ -164,3 +173,8 @@ def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     """A = U @ diag(S) @ Vh, with falling S. U and Vh are square unless `full_matrices` is off."""
     U, S, Vh = Svd().apply(require_matrices("svd", A, square=False))
     return SVD(_completed(U), S, _completed(Vh.mT).mT) if full_matrices else SVD(U, S, Vh)
+
+
+def svdvals(A: Tensor) -> Tensor:
+    """The S of `svd`."""
+    return Svd().apply(require_matrices("svdvals", A, square=False))[1]

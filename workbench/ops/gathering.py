@@ -10,11 +10,19 @@ from numpy.typing import NDArray
 
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
-from workbench.backends.protocol import Array, Shape
-from workbench.ops.arguments import one_dim, require_tensor, tensor_function
+from workbench.backends.geometry import keepdim_shape
+from workbench.backends.protocol import Array, Number, Shape
+from workbench.ops.arguments import (
+    broadcast_shape,
+    one_dim,
+    require_one_device,
+    require_tensor,
+    tensor_function,
+)
 from workbench.ops.joining import cat, pad
 from workbench.ops.operands import OperandLike, as_operand, constant, convert
 from workbench.ops.shape import reshaped
+from workbench.ops.slicing import existing_dim
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -105,7 +113,8 @@ def check_positions(
 
 
 def _checked_index(caller: str, input: Tensor, dim: int, index: Tensor) -> Tensor:
-    if require_tensor(caller, index).numel():
+    require_one_device(caller, input, require_tensor(caller, index))
+    if index.numel():
         check_positions(caller, index.numpy(), dim, input.shape)
     return index.long()
 
@@ -136,6 +145,21 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 
 @tensor_function
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """As `gather`, but the other dims broadcast. With no dim, both tensors are flattened."""
+    caller = "take_along_dim"
+    if dim is None:
+        input, indices, dim = input.flatten(), require_tensor(caller, indices).flatten(), 0
+    dim = one_dim(caller, dim, input.shape)
+    indices = _checked_index(caller, input, dim, indices)
+    if not 0 < indices.ndim == input.ndim:
+        raise RuntimeError(f"{caller}: shapes {input.shape} and {indices.shape} need as many dims")
+    across = broadcast_shape(caller, *[keepdim_shape(x.shape, (dim,)) for x in (input, indices)])
+    source, index = (x.expand(*across[:dim], -1, *across[dim + 1 :]) for x in (input, indices))
+    return Gather(dim, input.shape[dim])(source, index)
+
+
+@tensor_function
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The positions along `dim` that a vector lists."""
     dim = one_dim("index_select", dim, input.shape)
@@ -156,6 +180,7 @@ def _scattered(
     values = as_operand(caller, src, input)
     if not is_tensor(values):
         return dim, index, input._filled(convert(caller, values, input.dtype), index.shape)
+    require_one_device(caller, input, values)
     if values.dtype is not input.dtype:
         raise RuntimeError(
             f"{caller}: src is {values.dtype.name} and input is {input.dtype.name}; use .to(dtype)"
@@ -166,7 +191,28 @@ def _scattered(
 @tensor_function
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`input`, with src[i, j] added at [i, index[i, j]] for dim 1, and likewise for any other."""
-    dim, index, values = _scattered("scatter_add", input, dim, index, src)
+    return _summed_into(input, *_scattered("scatter_add", input, dim, index, src))
+
+
+@tensor_function
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
+) -> Tensor:
+    """`input`, with alpha times position i of `source` added at position index[i] along `dim`."""
+    dim = existing_dim("index_add", dim, input)
+    count, given = require_tensor("index_add", index).numel(), require_tensor("index_add", source)
+    shape = (*input.shape[:dim], count, *input.shape[dim + 1 :])
+    if index.ndim > 1 or given.shape != shape:
+        raise RuntimeError(
+            f"index_add: expected a vector of indices and a source of shape {shape}, got shapes "
+            f"{index.shape} and {given.shape}"
+        )
+    spread = index.reshape(count, *[1] * (input.ndim - 1 - dim)).expand(shape)
+    scaled = given if alpha == 1 else given * convert("index_add", alpha, given.dtype)
+    return _summed_into(input, *_scattered("index_add", input, dim, spread, scaled))
+
+
+def _summed_into(input: Tensor, dim: int, index: Tensor, values: Tensor) -> Tensor:
     shape = input.shape or (1,)
     summable = values.long() if values.dtype.name == "bool" else values
     sums = ScatterAdd(dim, shape[dim])(summable, index).to(input.dtype)

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
+import numpy as np
+
 from workbench.autograd.aliasing import write
 from workbench.autograd.grad_mode import state
 from workbench.dtypes import category
@@ -55,7 +57,9 @@ def copy_(input: Tensor, src: OperandLike) -> Tensor:
 
 
 def fill_(input: Tensor, value: OperandLike) -> Tensor:
-    """Set every element to `value`."""
+    """Set every element to `value`, a number or a 0-d tensor."""
+    if np.ndim(value):
+        raise RuntimeError(f"fill_: the value must be 0-d, got shape {np.shape(value)}; use copy_")
     return _overwrite("fill_", input, value)
 
 

@@ -11,8 +11,9 @@ from workbench.autograd.variable import is_tensor
 from workbench.backends.geometry import inverse_order
 from workbench.backends.protocol import Dims, Shape
 from workbench.host_data import to_host_array
-from workbench.ops.arguments import tensor_function
+from workbench.ops.arguments import broadcast_shape, require_one_device, tensor_function
 from workbench.ops.gathering import Index, check_positions, put
+from workbench.ops.logic import require_mask
 from workbench.ops.operands import OperandLike, as_operand, constant, convert
 from workbench.ops.shape import Permute, broadcasts_to
 from workbench.ops.slicing import sliced, without_ellipsis
@@ -142,6 +143,15 @@ def with_replaced(input: Tensor, key: Any, value: OperandLike) -> tuple[Tensor, 
     shape = (*old.shape[:start], *positions.shape, *old.shape[stop:])
     new = put(old, start, stop, positions, as_new_values("assignment", value, input, shape))
     return view, new if order is None else Permute(inverse_order(order))(new)
+
+
+@tensor_function
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where the mask holds. The two broadcast."""
+    require_mask("masked_select", mask)
+    require_one_device("masked_select", input, mask)
+    shape = broadcast_shape("masked_select", input.shape, mask.shape)
+    return indexed(input.expand(shape), mask.expand(shape))
 
 
 @tensor_function

@@ -1,4 +1,4 @@
-"""Making a larger tensor out of smaller ones: joining, repeating and padding."""
+"""Making a larger tensor out of smaller ones: joining and padding."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from workbench.backends.protocol import Array
 from workbench.ops.arguments import (
     as_ints,
     one_dim,
+    require_one_device,
     require_tensor,
     tensor_function,
     with_numpy_spellings,
     without_dims,
 )
 from workbench.ops.operands import convert, result_type
-from workbench.ops.shape import Reshape, Sizes, reshaped
+from workbench.ops.shape import reshaped
 from workbench.ops.slicing import CopySlices, along
 
 if TYPE_CHECKING:
@@ -66,26 +67,29 @@ def _of_one_dtype(caller: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     if not tensors:
         raise ValueError(f"{caller}: the list is empty; pass at least one tensor")
     dtype = result_type(*[require_tensor(caller, x) for x in tensors])
+    require_one_device(caller, *tensors)
     return [convert(caller, x, dtype) for x in tensors]
+
+
+def _joined(caller: str, parts: list[Tensor], dim: int) -> Tensor:
+    # As in PyTorch, an empty vector joins anything, so that a loop can start from tensor([]).
+    parts = [x for x in parts if x.shape != (0,)] or parts
+    first = parts[0].shape
+    dim = one_dim(caller, dim, first)
+    across = without_dims(first, (dim,))
+    for x in parts:
+        if not 0 < x.ndim == len(first) or without_dims(x.shape, (dim,)) != across:
+            raise RuntimeError(
+                f"{caller}: shapes {first} and {x.shape} cannot be joined along dim {dim}. They "
+                "need that dim, and must agree in all others; stack joins along a new dim"
+            )
+    return Cat(dim, tuple(x.shape[dim] for x in parts))(*parts)
 
 
 @with_numpy_spellings
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors end to end along `dim`."""
-    parts = _of_one_dtype("cat", tensors)
-    # As in PyTorch, an empty vector joins anything, so that a loop can start from tensor([]).
-    parts = [x for x in parts if x.shape != (0,)] or parts
-    first = parts[0].shape
-    dim = one_dim("cat", dim, first)
-    for x in parts:
-        if not 0 < x.ndim == len(first) or without_dims(x.shape, (dim,)) != without_dims(
-            first, (dim,)
-        ):
-            raise RuntimeError(
-                f"cat: shapes {first} and {x.shape} cannot be joined along dim {dim}. They need "
-                "that dim, and must agree in all others; stack joins along a new dim"
-            )
-    return Cat(dim, tuple(x.shape[dim] for x in parts))(*parts)
+    return _joined("cat", _of_one_dtype("cat", tensors), dim)
 
 
 @with_numpy_spellings
@@ -98,17 +102,23 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return Stack(one_dim("stack", dim, parts[0].shape, extra=1))(*parts)
 
 
-def repeat(input: Tensor, *repeats: Sizes) -> Tensor:
-    """A copy, tiled so many times along each dim. Extra counts add dims in front."""
-    counts = as_ints("repeat", "a count", repeats)
-    if len(counts) < input.ndim or any(count < 0 for count in counts):
-        raise RuntimeError(
-            f"repeat: got counts {counts} for shape {input.shape}; give 0 or more for each dim"
-        )
-    pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape, strict=True))
-    spaced = reshaped(input, tuple(n for _, size in pairs for n in (1, size)))
-    tiled = spaced.expand([n for pair in pairs for n in pair])
-    return Reshape(tiled.shape, tuple(count * size for count, size in pairs))(tiled)
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join side by side: vectors end to end, and anything else along dim 1."""
+    parts = [reshaped(x, x.shape or (1,)) for x in _of_one_dtype("hstack", tensors)]
+    return _joined("hstack", parts, min(parts[0].ndim - 1, 1))
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dim 0, with each vector as a row."""
+    parts = _of_one_dtype("vstack", tensors)
+    return _joined("vstack", [x if x.ndim > 1 else reshaped(x, (1, x.numel())) for x in parts], 0)
+
+
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dim 1, with each vector as a column."""
+    parts = _of_one_dtype("column_stack", tensors)
+    columns = [x if x.ndim > 1 else reshaped(x, (x.numel(), 1)) for x in parts]
+    return _joined("column_stack", columns, 1)
 
 
 @tensor_function

@@ -10,7 +10,7 @@ from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array, Decomposition
 from workbench.dtypes import float32, float64
-from workbench.ops.arguments import broadcast_shape, require_tensor
+from workbench.ops.arguments import broadcast_shape, require_one_device, require_tensor
 from workbench.ops.operands import constant
 
 if TYPE_CHECKING:
@@ -83,6 +83,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
             f"linalg.solve: A is {A.dtype.name} {A.shape} and B is {B.dtype.name} {B.shape}. They "
             f"need one dtype, and B needs {A.shape[-1]} {'rows' if left else 'columns'}"
         )
+    require_one_device("linalg.solve", A, B)
     if is_vector:
         return Solve()(A, B.unsqueeze(-1)).squeeze(-1)
     return Solve()(A, B) if left else Solve()(A.mT, B.mT).mT
@@ -102,6 +103,11 @@ class Inv(MatrixOp):
 def inv(A: Tensor) -> Tensor:
     """The inverse."""
     return Inv()(require_matrices("inv", A))
+
+
+def inverse(input: Tensor) -> Tensor:
+    """The older name of `inv`."""
+    return inv(require_matrices("inverse", input))
 
 
 class Det(MatrixOp):

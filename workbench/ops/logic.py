@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array, Binary, Comparison
 from workbench.dtypes import bool_, float16
 from workbench.host_data import to_host_array
-from workbench.ops.arguments import broadcast_shape, require_tensor, tensor_function
+from workbench.ops.arguments import require_tensor, tensor_function
 from workbench.ops.operands import (
     OperandLike,
+    aligned,
     as_floats,
     as_operand,
     convert,
@@ -90,37 +91,46 @@ def isfinite(input: Tensor) -> Tensor:
     return gt(input, -math.inf) & lt(input, math.inf)
 
 
+def _close(
+    caller: str, input: Tensor, other: Tensor, rtol: float, atol: float, equal_nan: bool
+) -> Tensor:
+    if require_tensor(caller, other).dtype is not input.dtype or rtol < 0 or atol < 0:
+        raise RuntimeError(
+            f"{caller}: expected one dtype and tolerances of 0 or more, got {input.dtype.name}, "
+            f"{other.dtype.name}, rtol={rtol} and atol={atol}; .to(dtype) converts"
+        )
+    input, other = aligned(caller, input, other)
+    a, b = (widened(as_floats(caller, x.detach())) for x in (input, other))
+    if input.is_floating_point():
+        gap = (a - b).abs()
+    else:  # Large integers lose their last digits as floats.
+        gap = as_floats(caller, input.long() - other.long()).abs()
+    close = (input == other) | (isfinite(gap) & (gap <= atol + rtol * b.abs()))
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
 @tensor_function
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Where |input − other| ≤ atol + rtol · |other|."""
-    if require_tensor("isclose", other).dtype is not input.dtype or rtol < 0 or atol < 0:
-        raise RuntimeError(
-            f"isclose: expected one dtype and tolerances of 0 or more, got {input.dtype.name}, "
-            f"{other.dtype.name}, rtol={rtol} and atol={atol}; .to(dtype) converts"
-        )
-    broadcast_shape("isclose", input.shape, other.shape)
-    a, b = (widened(as_floats("isclose", x.detach())) for x in (input, other))
-    if input.is_floating_point():
-        gap = (a - b).abs()
-    else:  # Large integers lose their last digits as floats.
-        gap = as_floats("isclose", input.long() - other.long()).abs()
-    close = (input == other) | (isfinite(gap) & (gap <= atol + rtol * b.abs()))
-    return close | (isnan(a) & isnan(b)) if equal_nan else close
+    return _close("isclose", input, other, rtol, atol, equal_nan)
 
 
+@tensor_function
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Whether `isclose` holds everywhere."""
-    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+    return bool(_close("allclose", input, other, rtol, atol, equal_nan).all())
 
 
 @tensor_function
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the shapes and all the values are the same."""
-    return input.shape == require_tensor("equal", other).shape and bool(eq(input, other).all())
+    if input.shape != require_tensor("equal", other).shape:
+        return False
+    return bool(eq(*aligned("equal", input, other)).all())
 
 
 class Bitwise(Op):
@@ -160,25 +170,32 @@ def bitwise_xor(input: OperandLike, other: OperandLike) -> Tensor:
 @tensor_function
 def bitwise_not(input: Tensor) -> Tensor:
     """~input"""
+    if input.is_floating_point():
+        raise TypeError(f"bitwise_not: expected bools or integers, got {input.dtype.name}")
     return _bitwise("xor", input, True if input.dtype is bool_ else -1)
+
+
+def _logical(function: Binary, input: Tensor, other: Tensor) -> Tensor:
+    caller = f"logical_{function}"
+    return Bitwise(function)(*aligned(caller, input.bool(), require_tensor(caller, other).bool()))
 
 
 @tensor_function
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Where both are not zero."""
-    return _bitwise("and", input.bool(), require_tensor("logical_and", other).bool())
+    return _logical("and", input, other)
 
 
 @tensor_function
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     """Where either is not zero."""
-    return _bitwise("or", input.bool(), require_tensor("logical_or", other).bool())
+    return _logical("or", input, other)
 
 
 @tensor_function
 def logical_xor(input: Tensor, other: Tensor) -> Tensor:
     """Where exactly one is not zero."""
-    return _bitwise("xor", input.bool(), require_tensor("logical_xor", other).bool())
+    return _logical("xor", input, other)
 
 
 @tensor_function
@@ -206,30 +223,35 @@ class Where(Op):
         return where(condition, 0.0, upstream)
 
 
-def _require_mask(caller: str, mask: Tensor) -> None:
+def require_mask(caller: str, mask: Tensor) -> None:
     if require_tensor(caller, mask).dtype is not bool_:
         raise RuntimeError(
             f"{caller}: the mask must be bool, got {mask.dtype.name}; compare it, as in mask != 0"
         )
 
 
-def where(condition: Tensor, input: OperandLike, other: OperandLike) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
-    _require_mask("where", condition)
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: OperandLike, other: OperandLike) -> Tensor: ...
+def where(
+    condition: Tensor, input: OperandLike | None = None, other: OperandLike | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """`input` where the condition holds, and `other` elsewhere; or alone, where it holds."""
+    if input is None and other is None:
+        return tuple(require_tensor("where", condition).nonzero(as_tuple=True))
+    require_mask("where", condition)
     a, b = as_operand("where", input, condition), as_operand("where", other, condition)
     if not is_tensor(a) and not is_tensor(b):
         a = condition._filled(False, ()).to(result_type(a, b))._filled(a)
-    a, b = pair("where", a, b)
-    broadcast_shape("where", *[x.shape for x in (condition, a, b) if is_tensor(x)])
-    return Where()(condition, a, b)
+    return Where()(*aligned("where", condition, *pair("where", a, b)))
 
 
 @tensor_function
 def masked_fill(input: Tensor, mask: Tensor, value: OperandLike) -> Tensor:
     """`input` with `value`, a number or a 0-d tensor, where the mask holds."""
-    _require_mask("masked_fill", mask)
-    broadcast_shape("masked_fill", input.shape, mask.shape)
+    require_mask("masked_fill", mask)
     fill = as_operand("masked_fill", value, input)
     if is_tensor(fill) and fill.ndim:
         raise RuntimeError(f"masked_fill: the value must be 0-d, got {fill.shape}; use wb.where")
-    return where(mask, convert("masked_fill", fill, input.dtype), input)
+    return Where()(*aligned("masked_fill", mask, convert("masked_fill", fill, input.dtype), input))

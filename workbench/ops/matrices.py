@@ -6,11 +6,16 @@ import math
 from typing import TYPE_CHECKING
 
 from workbench.autograd.op import Op
-from workbench.backends.protocol import Array, Shape
+from workbench.backends.protocol import Array, Number, Shape
 from workbench.dtypes import bool_
-from workbench.ops.arguments import broadcast_shape, require_tensor, tensor_function
+from workbench.ops.arguments import (
+    broadcast_shape,
+    require_one_device,
+    require_tensor,
+    tensor_function,
+)
 from workbench.ops.operands import as_operand
-from workbench.ops.shape import reshaped
+from workbench.ops.shape import broadcasts_to, reshaped
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -76,6 +81,14 @@ def _product(caller: str, input: Tensor, other: Tensor) -> Tensor:
             f"{caller}: expected numbers of one dtype, got {input.dtype.name} and "
             f"{other.dtype.name}; convert them with .float() or .to(dtype)"
         )
+    require_one_device(caller, input, other)
+    try:
+        broadcast_shape(caller, a[:-2], b[:-2])
+    except RuntimeError:
+        raise RuntimeError(
+            f"{caller}: shapes {a} and {b} are batches of matrices that do not broadcast. Before "
+            "the last two dims, sizes must be equal or 1"
+        ) from None
     return Matmul(a, b)(input, other)
 
 
@@ -116,4 +129,21 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The matrix of all products input[i] · vec2[j]."""
     _with_ranks("outer", (1, 1), input, vec2)
+    require_one_device("outer", input, vec2)
     return input.unsqueeze(1) * vec2
+
+
+@tensor_function
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """beta · input + alpha · mat1 @ mat2. With a beta of 0, even a NaN in `input` is left out."""
+    _with_ranks("addmm", (2, 2), mat1, mat2)
+    product = _product("addmm", mat1, mat2)
+    require_one_device("addmm", input, product)
+    if input.dtype is not product.dtype or not broadcasts_to(input.shape, product.shape):
+        raise RuntimeError(
+            f"addmm: {input.dtype.name} of shape {input.shape} cannot be added to a "
+            f"{product.dtype.name} product of shape {product.shape}"
+        )
+    return (product if alpha == 1 else product * alpha).add(input if beta else 0, alpha=beta)

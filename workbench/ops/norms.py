@@ -1,11 +1,13 @@
-"""Vector norms."""
+"""Vector and matrix norms."""
 
 from __future__ import annotations
 
 import math
+import numbers
 from typing import TYPE_CHECKING
 
 from workbench.autograd.op import on_tensors
+from workbench.backends.geometry import count_along, keepdim_shape
 from workbench.dtypes import DTypeLike
 from workbench.ops.arguments import (
     DimsLike,
@@ -14,6 +16,7 @@ from workbench.ops.arguments import (
     tensor_function,
     with_numpy_spellings,
 )
+from workbench.ops.factorisations import svdvals
 from workbench.ops.operands import widened
 from workbench.ops.reduction import Reduction, reduction_settings
 
@@ -46,15 +49,17 @@ class Norm(Reduction):
 def _norm(
     caller: str, input: Tensor, p: float, dim: DimsLike, keepdim: bool, dtype: DTypeLike | None
 ) -> Tensor:
-    if isinstance(p, str) or math.isnan(p):
+    if not isinstance(p, numbers.Real) or math.isnan(p):
         raise RuntimeError(f"{caller}: the order is {p!r}; use a number, such as 1, 2 or math.inf")
     input = input.to(dtype=dtype)
     require_floats(caller, input)
     shape, dims, keepdim = reduction_settings(caller, input, dim, keepdim)
+    if (p < 0 or p == math.inf) and count_along(shape, dims) == 0:
+        raise RuntimeError(f"{caller}: order {p} needs elements along dims {dims} of shape {shape}")
     if math.isinf(p):
         return (input.abs().amax if p > 0 else input.abs().amin)(dims, keepdim)
     if p == 0:
-        return input.sign().abs().sum(dims, keepdim)
+        return input.masked_fill(input != 0, 1).abs().sum(dims, keepdim)
     if p == 1 or input.numel() == 0:
         return input.abs().sum(dims, keepdim)
     return Norm(shape, dims, keepdim, p)(input)
@@ -84,3 +89,38 @@ def vector_norm(
 ) -> Tensor:
     """(Σ|x|^ord)^(1/ord) over `dim`, or over everything."""
     return _norm("vector_norm", require_tensor("vector_norm", x), ord, dim, keepdim, dtype)
+
+
+@with_numpy_spellings
+def linalg_norm(
+    input: Tensor,
+    ord: float | str | None = None,
+    dim: DimsLike = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """A vector norm along one dim, or a matrix norm along two. With no `ord`, √Σx² along any."""
+    caller = "linalg.norm"
+    input = require_tensor(caller, input).to(dtype=dtype)
+    require_floats(caller, input)
+    shape, dims, keepdim = reduction_settings(caller, input, dim, keepdim)
+    if ord is None or (ord == "fro" and len(dims) == 2):
+        return _norm(caller, input, 2, dims, keepdim, None)
+    if len(dims) == 1:
+        return _norm(caller, input, ord, dims, keepdim, None)  # type: ignore[arg-type]
+    if len(dims) != 2 or ord not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise RuntimeError(
+            f"{caller}: there is no norm of order {ord!r} along dims {dims} of shape {shape}; "
+            "linalg.vector_norm takes any order and dims"
+        )
+    matrices = input.movedim(dim if isinstance(dim, tuple | list) and dim else dims, (-2, -1))
+    result = _matrix_norm(matrices, ord)
+    return result.reshape(keepdim_shape(shape, dims)) if keepdim else result
+
+
+def _matrix_norm(A: Tensor, ord: float | str) -> Tensor:
+    if isinstance(ord, str):
+        return svdvals(A).sum(-1)
+    sizes = svdvals(A) if abs(ord) == 2 else A.abs().sum(-2 if abs(ord) == 1 else -1)
+    return sizes.amax(-1) if ord > 0 else sizes.amin(-1)

@@ -20,7 +20,7 @@ from workbench.dtypes import (
     require_support,
 )
 from workbench.host_data import to_host_array
-from workbench.ops.arguments import broadcast_shape, require_tensor
+from workbench.ops.arguments import broadcast_shape, require_one_device, require_tensor
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -56,8 +56,7 @@ def pair(caller: str, a: Any, b: Any, floats: bool = False) -> tuple[Any, Any]:
     like = a if is_tensor(a) else b
     a, b = as_operand(caller, a, like), as_operand(caller, b, like)
     if is_tensor(a) and is_tensor(b):
-        broadcast_shape(caller, a.shape, b.shape)
-        a, b = _follow_device(a, b), _follow_device(b, a)
+        a, b = aligned(caller, a, b)
     dtype = result_type(a, b)
     if floats and not dtype.is_floating_point:
         dtype = get_default_dtype()
@@ -98,6 +97,15 @@ def convert(caller: str, operand: Any, dtype: DType) -> Any:
     return int(operand)
 
 
-def _follow_device(x: Tensor, other: Tensor) -> Tensor:
-    """As in PyTorch, a 0-d cpu tensor counts as a number, and may meet any device."""
-    return x.to(other.device) if x.ndim == 0 and x.device == "cpu" else x
+def aligned(caller: str, *operands: Any) -> list[Any]:
+    """Tensors and numbers, once it is certain that they broadcast and are on one device.
+
+    As in PyTorch, a 0-d cpu tensor counts as a number, and may meet any device.
+    """
+    tensors = [x for x in operands if is_tensor(x)]
+    broadcast_shape(caller, *[x.shape for x in tensors])
+    if all(x._backend is tensors[0]._backend for x in tensors):
+        return list(operands)
+    placed = [x for x in tensors if x.ndim or x.device != "cpu"]
+    require_one_device(caller, *placed)
+    return [x.to(placed[0].device) if is_tensor(x) else x for x in operands]

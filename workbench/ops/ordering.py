@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from workbench.autograd.graph import Gradients
@@ -16,11 +15,12 @@ from workbench.ops.arguments import (
     as_flag,
     as_int,
     one_dim,
+    require_tensor,
     tensor_function,
     without_dims,
 )
 from workbench.ops.gathering import ScatterAdd
-from workbench.ops.operands import widened
+from workbench.ops.operands import aligned, widened
 from workbench.ops.piecewise import maximum, minimum
 from workbench.ops.reduction import Reduction, reduction_settings
 from workbench.ops.shape import reshaped
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class Extreme(Reduction):
+    """Picks a value but names no position for it, so the elements that tie share the gradient."""
+
     function: ClassVar[Literal["max", "min"]]
 
     def forward(self, input: Array) -> Array:
@@ -168,20 +170,45 @@ def _pick(
     return Picked(values.to(input.dtype), indices)
 
 
+def _max_or_min(caller: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
+    """PyTorch gives three ops one name, and tells them apart by the second argument."""
+    overall, along_a_dim, of_pairs = _MEANINGS[caller]
+    if other is None and is_tensor(dim):
+        dim, other = None, dim
+    if other is not None:
+        if dim is not None or keepdim:
+            raise TypeError(f"{caller}: with a second tensor there is no dim or keepdim to give")
+        return of_pairs(*aligned(caller, input, require_tensor(caller, other)))
+    if dim is None:
+        return _extreme(overall, caller, input, None, keepdim)
+    return _pick(along_a_dim, caller, input, dim, keepdim)
+
+
+_MEANINGS = {"max": (Amax, Max, maximum), "min": (Amin, Min, minimum)}
+
+
 @tensor_function
-def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def max(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Any:
     """The largest value; or (values, indices) along `dim`; or, given a tensor, `maximum`."""
-    if dim is None:
-        return _extreme(Amax, "max", input, None, keepdim)
-    return maximum(input, dim) if is_tensor(dim) else _pick(Max, "max", input, dim, keepdim)  # type: ignore[arg-type]
+    return _max_or_min("max", input, dim, keepdim, other)
 
 
 @tensor_function
-def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def min(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Any:
     """The smallest value; or (values, indices) along `dim`; or, given a tensor, `minimum`."""
-    if dim is None:
-        return _extreme(Amin, "min", input, None, keepdim)
-    return minimum(input, dim) if is_tensor(dim) else _pick(Min, "min", input, dim, keepdim)  # type: ignore[arg-type]
+    return _max_or_min("min", input, dim, keepdim, other)
 
 
 def _position(op: type[Pick], caller: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -227,6 +254,14 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     return _pick(Topk, "topk", input, dim, True, as_flag("topk", "largest", largest), int(k))
 
 
+class OverallMedian(Extreme):
+    """∂L/∂x = g / k for each of the k elements that equal the median, and 0 elsewhere"""
+
+    @on_tensors
+    def forward(self, input: Tensor) -> Tensor:
+        return _pick(Median, "median", input.flatten(), 0, False).values
+
+
 @tensor_function
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle value, or the lower of two; or (values, indices) along `dim`."""
@@ -236,8 +271,4 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         raise TypeError("median: keepdim needs a dim")
     if input.numel() == 0 and input.is_floating_point():
         return input.mean()  # NaN
-    middle = _pick(Median, "median", input.detach().flatten(), 0, False).values
-    if not input.requires_grad:
-        return middle
-    tied = (input == middle) | input.isnan()  # With no index to name one, ties share the gradient.
-    return _extreme(Amax, "median", input.masked_fill(~tied, -math.inf), None, False)
+    return _extreme(OverallMedian, "median", input, None, False)

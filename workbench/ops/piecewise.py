@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.autograd.op import Op
-from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array
 from workbench.dtypes import bool_
-from workbench.ops.arguments import as_int, broadcast_shape, require_floats
+from workbench.ops.arguments import as_int, require_floats, require_tensor, tensor_function
 from workbench.ops.arithmetic import BinaryOp
 from workbench.ops.logic import eq, gt, lt, where
-from workbench.ops.operands import Operand, OperandLike, convert, pair, result_type, widened
+from workbench.ops.operands import (
+    Operand,
+    OperandLike,
+    aligned,
+    as_operand,
+    convert,
+    pair,
+    result_type,
+    widened,
+)
 from workbench.ops.pointwise import UnaryOp, as_signed
 
 if TYPE_CHECKING:
@@ -62,12 +71,15 @@ class StepFunction(UnaryOp):
 class Sign(StepFunction):
     """∂L/∂x = 0"""
 
-    function = "sign"
+    def forward(self, input: Array) -> Array:
+        is_number = self.backend.compare("eq", input, input)
+        return self.backend.where(is_number, self.backend.unary("sign", input), 0)
 
 
+@tensor_function
 def sign(input: Tensor) -> Tensor:
-    """−1, 0 or 1."""
-    return Sign()(as_signed("sign", input))
+    """−1, 0 or 1. As in PyTorch, NaN gives 0."""
+    return input.clone() if input.dtype is bool_ else Sign()(input)
 
 
 class Floor(StepFunction):
@@ -92,6 +104,11 @@ def ceil(input: Tensor) -> Tensor:
     return Ceil()(input) if as_signed("ceil", input).is_floating_point() else input.clone()
 
 
+def trunc(input: Tensor) -> Tensor:
+    """The whole number that is left when the fraction is dropped."""
+    return where(as_signed("trunc", input) < 0, ceil(input), floor(input))
+
+
 class Round(StepFunction):
     """∂L/∂x = 0"""
 
@@ -100,11 +117,14 @@ class Round(StepFunction):
 
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """The nearest whole number, or multiple of 10^−decimals. A half goes to the even one."""
-    if decimals:
-        require_floats("round", input)
-        scale = 10.0 ** as_int("round", "decimals", decimals)
-        return (Round()(widened(input) * scale) / scale).to(input.dtype)
-    return Round()(input) if as_signed("round", input).is_floating_point() else input.clone()
+    if as_int("round", "decimals", decimals) == 0:
+        return Round()(input) if as_signed("round", input).is_floating_point() else input.clone()
+    require_floats("round", require_tensor("round", input))
+    x, scale = widened(input), 10.0 ** builtins.abs(decimals)  # Exact, unlike its reciprocal.
+    if decimals < 0:
+        return (Round()(x / scale) * scale).to(input.dtype)
+    rounded = Round()(x * scale) / scale  # A number that overflows here has no fraction to round.
+    return where(rounded.isinf(), x.detach(), rounded).to(input.dtype)
 
 
 class Extremum(BinaryOp):
@@ -165,17 +185,48 @@ class Clamp(Op):
         return where((max < input) | (max < min), upstream, 0)
 
 
+def _clamp(caller: str, input: Tensor, *bounds: OperandLike | None) -> Tensor:
+    given = [None if bound is None else as_operand(caller, bound, input) for bound in bounds]
+    input, low, high = aligned(caller, input, *given)
+    dtype = result_type(*[x for x in (input, low, high) if x is not None])
+    if dtype is bool_:
+        return _clamp(caller, input.int(), low, high).bool()
+    if dtype.is_floating_point:
+        lowest, highest = -math.inf, math.inf
+    else:
+        lowest, highest = np.iinfo(dtype.dtype).min, np.iinfo(dtype.dtype).max
+    operands = input, lowest if low is None else low, highest if high is None else high
+    return Clamp()(*[convert(caller, x, dtype) for x in operands])
+
+
+@tensor_function
 def clamp(input: Tensor, min: OperandLike | None = None, max: OperandLike | None = None) -> Tensor:
     """Each value brought into the range from `min` to `max`. One of them may be left out."""
-    as_signed("clamp", input)
     if min is None and max is None:
         raise RuntimeError("clamp: min and max are both None; pass at least one")
-    given = [None if bound is None else pair("clamp", input, bound)[1] for bound in (min, max)]
-    dtype = result_type(input, *[bound for bound in given if bound is not None])
-    broadcast_shape("clamp", input.shape, *[bound.shape for bound in given if is_tensor(bound)])
-    if dtype.is_floating_point:
-        open_ends = (-math.inf, math.inf)
-    else:
-        open_ends = (np.iinfo(dtype.dtype).min, np.iinfo(dtype.dtype).max)
-    bounds = [end if bound is None else bound for bound, end in zip(given, open_ends, strict=True)]
-    return Clamp()(*[convert("clamp", operand, dtype) for operand in (input, *bounds)])
+    return _clamp("clamp", input, min, max)
+
+
+@tensor_function
+def clamp_min(input: Tensor, min: OperandLike) -> Tensor:
+    """Each value raised to at least `min`."""
+    return _clamp("clamp_min", input, min, None)
+
+
+@tensor_function
+def clamp_max(input: Tensor, max: OperandLike) -> Tensor:
+    """Each value lowered to at most `max`."""
+    return _clamp("clamp_max", input, None, max)
+
+
+@tensor_function
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Numbers in place of NaN, Inf and −Inf: by default 0 and the dtype's two limits."""
+    if not input.is_floating_point():
+        return input.clone()
+    limit = float(np.finfo(input.dtype.dtype).max)
+    result = input.masked_fill(input.isnan(), nan or 0)
+    result = result.masked_fill(input == math.inf, limit if posinf is None else posinf)
+    return result.masked_fill(input == -math.inf, -limit if neginf is None else neginf)

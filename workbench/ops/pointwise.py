@@ -101,14 +101,42 @@ def log1p(input: Tensor) -> Tensor:
     return Log1p()(as_floats("log1p", input))
 
 
+class LogToBase(Op):
+    kind = "pointwise"
+    base: ClassVar[int]
+
+    @on_tensors
+    def forward(self, input: Tensor) -> Tensor:
+        x = widened(input)
+        estimate = x.log() / math.log(self.base)
+        # The quotient is rounded twice, so log10(1000) would fall just short of 3.
+        whole = estimate.round()
+        return whole.where(self.base**whole == x, estimate).to(input.dtype)
+
+    def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
+        return upstream / math.log(self.base) / input
+
+
+class Log2(LogToBase):
+    """∂L/∂x = g / (x · log(2))"""
+
+    base = 2
+
+
 def log2(input: Tensor) -> Tensor:
     """The logarithm to base 2."""
-    return log(as_floats("log2", input)) / math.log(2)
+    return Log2()(as_floats("log2", input))
+
+
+class Log10(LogToBase):
+    """∂L/∂x = g / (x · log(10))"""
+
+    base = 10
 
 
 def log10(input: Tensor) -> Tensor:
     """The logarithm to base 10."""
-    return log(as_floats("log10", input)) / math.log(10)
+    return Log10()(as_floats("log10", input))
 
 
 class Sqrt(UnaryOp):

@@ -61,8 +61,9 @@ class Cumprod(Op):
 def _running(
     op: type[Cumsum | Cumprod], input: Tensor, dim: int, dtype: DTypeLike | None
 ) -> Tensor:
-    dim = one_dim(op.__name__.lower(), dim, input.shape)
-    source = reshaped(as_accumulated(input, dtype), input.shape or (1,))
+    caller = op.__name__.lower()
+    dim = one_dim(caller, dim, input.shape)
+    source = reshaped(as_accumulated(caller, input, dtype), input.shape or (1,))
     return reshaped(op(dim)(source), input.shape)
 
 
@@ -97,4 +98,5 @@ def prod(
 ) -> Tensor:
     """The product along one dim, or of everything."""
     only = None if dim is None else one_dim("prod", dim, input.shape)
-    return Prod(*reduction_settings("prod", input, only, keepdim))(as_accumulated(input, dtype))
+    settings = reduction_settings("prod", input, only, keepdim)
+    return Prod(*settings)(as_accumulated("prod", input, dtype))

@@ -12,6 +12,7 @@ from workbench.ops.arguments import (
     DimsLike,
     as_flag,
     as_ints,
+    listed_once,
     reduced_dims,
     tensor_function,
     without_dims,
@@ -62,10 +63,10 @@ class Sum(Reduction):
         return self.spread_back(upstream)
 
 
-def as_accumulated(input: Tensor, dtype: DTypeLike | None) -> Tensor:
+def as_accumulated(caller: str, input: Tensor, dtype: DTypeLike | None) -> Tensor:
     """`input` in the dtype of its sum or product: int64 unless it holds floats."""
     if dtype is not None and as_dtype(dtype).name == "bool":
-        raise TypeError("a sum or product cannot be a bool; compare the result with 0 instead")
+        raise TypeError(f"{caller}: the dtype cannot be bool; compare the result with 0 instead")
     if dtype is not None:
         return input.to(dtype=dtype)
     return input if input.dtype.is_floating_point else input.to(int64)
@@ -76,12 +77,12 @@ def sum(
     input: Tensor, dim: DimsLike = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The sum over `dim`, or over everything."""
-    return Sum(*reduction_settings("sum", input, dim, keepdim))(as_accumulated(input, dtype))
+    return Sum(*reduction_settings("sum", input, dim, keepdim))(as_accumulated("sum", input, dtype))
 
 
-def sum_to_size(input: Tensor, *size: Sizes) -> Tensor:
+def sum_to_size(input: Tensor, *sizes: Sizes, size: Sizes | None = None) -> Tensor:
     """Undo broadcasting: sum over the dims along which `size` would have been repeated."""
-    shape = as_ints("sum_to_size", "a size", size)
+    shape = as_ints("sum_to_size", "a size", listed_once("sum_to_size", sizes, size))
     if not broadcasts_to(shape, input.shape):
         raise RuntimeError(f"sum_to_size: shape {shape} does not broadcast to shape {input.shape}")
     added = input.ndim - len(shape)
@@ -89,8 +90,14 @@ def sum_to_size(input: Tensor, *size: Sizes) -> Tensor:
     dims = tuple(dim for dim in range(input.ndim) if padded[dim] != input.shape[dim])
     if dims:
         keepdim = dims != tuple(range(added))
-        input = Sum(input.shape, dims, keepdim)(as_accumulated(input, None))
+        input = Sum(input.shape, dims, keepdim)(as_accumulated("sum_to_size", input, None))
     return reshaped(input, shape)
+
+
+@tensor_function
+def count_nonzero(input: Tensor, dim: DimsLike = None) -> Tensor:
+    """How many values along `dim` are not zero."""
+    return Sum(*reduction_settings("count_nonzero", input, dim, False))(input.bool().long())
 
 
 @tensor_function

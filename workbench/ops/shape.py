@@ -17,6 +17,7 @@ from workbench.backends.protocol import Array, Dims, Shape
 from workbench.ops.arguments import (
     DimsLike,
     as_ints,
+    listed_once,
     one_dim,
     reduced_dims,
     tensor_function,
@@ -82,26 +83,32 @@ def _can_be_viewed(input: Tensor, shape: Shape) -> bool:
         return False
 
 
-@tensor_function
-def reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
-    """The same elements in another shape: a view where PyTorch gives one, and else a copy."""
-    if shape is not None and sizes:
-        raise TypeError("reshape: got the shape twice; pass it only once")
-    resolved = _resolve("reshape", input, sizes if shape is None else (shape,))
+def reshape_for(caller: str, input: Tensor, sizes: Sequence[Any]) -> Tensor:
+    resolved = _resolve(caller, input, sizes)
     if _can_be_viewed(input, resolved):
         return reshaped_view(input, resolved)
     return Reshape(input.shape, resolved)(input)
 
 
-def view(input: Tensor, *sizes: Sizes) -> Tensor:
-    """As `reshape`, but always a view."""
-    shape = _resolve("view", input, sizes)
+@tensor_function
+def reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
+    """The same elements in another shape: a view where PyTorch gives one, and else a copy."""
+    return reshape_for("reshape", input, listed_once("reshape", sizes, shape))
+
+
+def view_for(caller: str, input: Tensor, sizes: Sequence[Any]) -> Tensor:
+    shape = _resolve(caller, input, sizes)
     if not _can_be_viewed(input, shape):
         raise RuntimeError(
-            f"view: this tensor of shape {input.shape} is not contiguous, so it has no view of "
+            f"{caller}: this tensor of shape {input.shape} is not contiguous, so it has no view of "
             f"shape {shape}; use .reshape(), or call .contiguous() first"
         )
     return reshaped_view(input, shape)
+
+
+def view(input: Tensor, *sizes: Sizes, size: Sequence[int] | None = None) -> Tensor:
+    """As `reshape`, but always a view."""
+    return view_for("view", input, listed_once("view", sizes, size))
 
 
 def is_contiguous(input: Tensor) -> bool:
@@ -162,7 +169,7 @@ class Permute(Op):
 @tensor_function
 def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """The same elements with the dims in another order."""
-    given = as_ints("permute", "a dim", order if dims is None else (*order, dims))
+    given = as_ints("permute", "a dim", listed_once("permute", order, dims))
     resolved = tuple([one_dim("permute", dim, input.shape) for dim in given])
     if sorted(resolved) != list(range(input.ndim)):
         raise RuntimeError(f"permute: dims {given} must name each dim of shape {input.shape} once")
@@ -214,19 +221,23 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
     return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
 
 
-def expand(input: Tensor, *sizes: Sizes) -> Tensor:
-    """Repeat dims of size 1, and add dims in front, without copying. -1 keeps a size."""
-    given = as_ints("expand", "a size", sizes)
+def expand_for(caller: str, input: Tensor, sizes: Sequence[Any]) -> Tensor:
+    given = as_ints(caller, "a size", sizes)
     old = (-1,) * (len(given) - input.ndim) + input.shape
     shape = tuple([kept if size == -1 else size for size, kept in zip(given, old, strict=False)])
     if not broadcasts_to(input.shape, shape) or any(size < 0 for size in shape):
         raise RuntimeError(
-            f"expand: shape {input.shape} cannot become {given}; only dims of size 1 can grow"
+            f"{caller}: shape {input.shape} cannot become {given}; only dims of size 1 can grow"
         )
     return take_view(input, partial(Expand, shape))
+
+
+def expand(input: Tensor, *sizes: Sizes, size: Sequence[int] | None = None) -> Tensor:
+    """Repeat dims of size 1, and add dims in front, without copying. -1 keeps a size."""
+    return expand_for("expand", input, listed_once("expand", sizes, size))
 
 
 @tensor_function
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """As `expand`."""
-    return expand(input, size)
+    return expand_for("broadcast_to", input, (size,))

@@ -17,9 +17,12 @@ from workbench.ops.arguments import (
     DimsLike,
     as_int,
     as_ints,
+    listed_once,
     one_dim,
     reduced_dims,
+    require_tensor,
     tensor_function,
+    with_numpy_spellings,
 )
 
 if TYPE_CHECKING:
@@ -78,16 +81,23 @@ def sliced(input: Tensor, key: Any) -> Tensor:
             continue
         dim, size = next(sizes)
         if isinstance(item, slice):
-            spans.append(range(size)[item])
+            spans.append(_span(item, size))
             shape.append(len(spans[-1]))
             continue
         position = as_int("index", "an index other than a slice, None or ...", item)
         if not -size <= position < size:
             raise IndexError(
-                f"index {position} is out of range for dim {dim} of shape {input.shape}"
+                f"index: {position} is out of range for dim {dim} of shape {input.shape}"
             )
         spans.append(range(position % size, position % size + 1))
     return take_view(input, partial(Slice, input.shape, tuple(spans), tuple(shape)))
+
+
+def _span(item: slice, size: int) -> range:
+    try:
+        return range(size)[item]
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"index: {item} needs integers, and a step other than 0") from None
 
 
 def without_ellipsis(key: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:
@@ -95,9 +105,9 @@ def without_ellipsis(key: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:
     at = [position for position, item in enumerate(key) if item is ...]
     left = len(shape) - sum(_takes_a_dim(item) for item in key)
     if left < 0:
-        raise IndexError(f"too many indices for shape {shape}: got {len(shape) - left}")
+        raise IndexError(f"index: {len(shape) - left} indices are too many for shape {shape}")
     if len(at) > 1:
-        raise IndexError("an index can hold only one ellipsis (...)")
+        raise IndexError("index: there can be only one ellipsis (...)")
     split = at[0] if at else len(key)
     return (*key[:split], *[slice(None)] * left, *key[split + 1 :])
 
@@ -111,7 +121,7 @@ def along(input: Tensor, dim: int, index: int | slice) -> Tensor:
     return sliced(input, (slice(None),) * dim + (index,))
 
 
-def _existing_dim(caller: str, dim: int, input: Tensor) -> int:
+def existing_dim(caller: str, dim: int, input: Tensor) -> int:
     if input.ndim == 0:
         raise RuntimeError(f"{caller}: a 0-d tensor has no dims; add one with .unsqueeze(0)")
     return one_dim(caller, dim, input.shape)
@@ -120,7 +130,7 @@ def _existing_dim(caller: str, dim: int, input: Tensor) -> int:
 @tensor_function
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` positions along `dim`, from `start` on."""
-    dim = _existing_dim("narrow", dim, input)
+    dim = existing_dim("narrow", dim, input)
     start, length = as_ints("narrow", "start and length", (start, length))
     size = input.shape[dim]
     first = start + size if start < 0 else start
@@ -132,11 +142,21 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 
 @tensor_function
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """One position along `dim`, without that dim."""
+    dim = existing_dim("select", dim, input)
+    if not -input.shape[dim] <= as_int("select", "index", index) < input.shape[dim]:
+        raise IndexError(f"select: index {index} is out of range for dim {dim} of {input.shape}")
+    return along(input, dim, index)
+
+
+@with_numpy_spellings
 def split(
-    input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
     """Parts of one size along `dim`, the last perhaps smaller; or parts of the sizes listed."""
-    dim, given = _existing_dim("split", dim, input), split_size_or_sections
+    input = require_tensor("split", tensor)
+    dim, given = existing_dim("split", dim, input), split_size_or_sections
     total, sizes = input.shape[dim], as_ints("split", "a size", (given,))
     if not isinstance(given, tuple | list) and sizes[0] > 0:
         sizes = tuple(min(sizes[0], total - at) for at in range(0, max(total, 1), sizes[0]))
@@ -151,7 +171,7 @@ def split(
 @tensor_function
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` parts of one size along `dim`, the last perhaps smaller."""
-    total = input.shape[_existing_dim("chunk", dim, input)]
+    total = input.shape[existing_dim("chunk", dim, input)]
     if as_int("chunk", "chunks", chunks) < 1:
         raise RuntimeError(f"chunk: chunks must be 1 or more, got {chunks}")
     return split(input, -(-total // chunks) if total else [0] * chunks, dim)
@@ -160,7 +180,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 @tensor_function
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Each position along `dim`, without that dim."""
-    dim = _existing_dim("unbind", dim, input)
+    dim = existing_dim("unbind", dim, input)
     return tuple(along(input, dim, position) for position in range(input.shape[dim]))
 
 
@@ -174,7 +194,7 @@ class Flip(Slice):
 @tensor_function
 def flip(input: Tensor, *which: int | Sequence[int], dims: DimsLike = None) -> Tensor:
     """A copy, in reverse order along each of `dims`."""
-    given = as_ints("flip", "a dim", which if dims is None else (*which, dims))
+    given = as_ints("flip", "a dim", listed_once("flip", which, dims))
     flipped = reduced_dims("flip", given, input.shape) if given else ()
     spans = tuple(range(n)[:: -1 if dim in flipped else 1] for dim, n in enumerate(input.shape))
     return Flip(input.shape, spans, input.shape)(input)

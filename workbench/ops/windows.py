@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from numpy.typing import NDArray
+
+from workbench.autograd.aliasing import take_view
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array
+from workbench.backends.registry import get_backend
+from workbench.ops.arguments import as_ints
+from workbench.ops.slicing import existing_dim
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -27,6 +34,12 @@ class Windows(Op):
     def backward_input(self, upstream: Tensor) -> Tensor:
         return OverlapAdd(self.dim, self.length, self.size, self.step, self.dilation)(upstream)
 
+    def put_back(self, input: Tensor, changed: Tensor) -> Tensor:
+        raise RuntimeError("unfold: windows share elements, so write to a .clone() of them")
+
+    def of_layout(self, layout: NDArray[Any]) -> Any:
+        return get_backend("cpu").windows(layout, self.dim, self.size, self.step, self.dilation)
+
 
 class OverlapAdd(Op):
     """∂L/∂x = g, cut into the same windows"""
@@ -45,11 +58,23 @@ class OverlapAdd(Op):
         return Windows(self.dim, self.length, self.size, self.step, self.dilation)(upstream)
 
 
-def windows(caller: str, input: Tensor, dim: int, size: int, step: int, dilation: int) -> Tensor:
-    """`dim` then counts the windows, and a new last dim runs through each one."""
+def _require_fit(caller: str, input: Tensor, dim: int, size: int, step: int, dilation: int) -> None:
     if min(size, step, dilation) < 1 or (size - 1) * dilation >= input.shape[dim]:
         raise RuntimeError(
             f"{caller}: a window of size {size}, stride {step} and dilation {dilation} does not "
             f"fit dim {dim} of shape {input.shape}; each must be 1 or more; padding makes room"
         )
+
+
+def windows(caller: str, input: Tensor, dim: int, size: int, step: int, dilation: int) -> Tensor:
+    """`dim` then counts the windows, and a new last dim runs through each one."""
+    _require_fit(caller, input, dim, size, step, dilation)
     return Windows(dim, input.shape[dim], size, step, dilation)(input)
+
+
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """A view of the windows of `size` elements that start every `step` along a dim."""
+    dim = existing_dim("unfold", dimension, input)
+    size, step = as_ints("unfold", "size and step", (size, step))
+    _require_fit("unfold", input, dim, size, step, 1)
+    return take_view(input, partial(Windows, dim, input.shape[dim], size, step, 1))

@@ -1,0 +1,50 @@
+"""Pointwise formulas of three operands, as optimisers use them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from workbench.autograd.variable import is_tensor
+from workbench.backends.protocol import Number
+from workbench.dtypes import DType, bool_
+from workbench.ops.arguments import require_floats, require_tensor, tensor_function
+from workbench.ops.operands import OperandLike, aligned, as_operand, result_type, widened
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
+
+
+@tensor_function
+def lerp(input: Tensor, end: Tensor, weight: OperandLike) -> Tensor:
+    """input + weight · (end − input)"""
+    require_floats("lerp", input)
+    given = aligned("lerp", input, require_tensor("lerp", end), as_operand("lerp", weight, input))
+    a, b, w = (widened(x) if is_tensor(x) else x for x in given)
+    # Each end is scaled on its own, since end − input could overflow. Weights 0 and 1 are exact.
+    blend: Tensor = a * (1 - w) + b * w
+    return blend.to(result_type(*given))
+
+
+@tensor_function
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """input + value · tensor1 · tensor2"""
+    (x, a, b), dtype = _operands("addcmul", input, tensor1, tensor2)
+    return (x + value * a * b).to(dtype)
+
+
+@tensor_function
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """input + value · tensor1 / tensor2"""
+    (x, a, b), dtype = _operands("addcdiv", input, tensor1, tensor2)
+    if not dtype.is_floating_point:
+        raise RuntimeError(f"addcdiv: expected floats, got {dtype.name}; convert with .float()")
+    return (x + value * a / b).to(dtype)
+
+
+def _operands(caller: str, *given: Tensor) -> tuple[list[Tensor], DType]:
+    """The operands, wide enough for the steps of the formula, and the dtype of its result."""
+    tensors = aligned(caller, *[require_tensor(caller, x) for x in given])
+    dtype = result_type(*tensors)
+    if dtype is bool_:
+        raise RuntimeError(f"{caller}: expected numbers, got bools; convert them with .float()")
+    return [widened(x.to(dtype)) for x in tensors], dtype
