@@ -1,11 +1,10 @@
 """NIST's univariate reference datasets, against exact arithmetic on the stored inputs."""
 
-import re
-
 import numpy as np
 import pytest
 
 import workbench as wb
+from benchmarks.accuracy import read_univariate
 from tests.backends.exact_statistics import exact_row
 from tests.nist import nist_folder
 
@@ -18,15 +17,9 @@ SIZES = {
 DIGITS = {"float32": 6, "float64": 14}
 
 
-def read(name):
-    """The headers differ, but only data lines hold nothing except one number."""
-    text = (nist_folder() / "univariate" / f"{name}.txt").read_text()
-    return np.array(re.findall(r"^\s*(-?\d+\.?\d*)\s*$", text, re.MULTILINE), dtype=np.float64)
-
-
 @pytest.mark.parametrize("name", SIZES)
 def test_correct_digits(backend, name):
-    data = read(name)
+    data = read_univariate(nist_folder() / "univariate" / f"{name}.txt")
     assert data.shape == (SIZES[name],)
     for dtype in DIGITS.keys() & {supported.name for supported in backend.dtypes}:
         values = data.astype(dtype)
