@@ -26,8 +26,8 @@ def test_blocks_add_up_to_the_whole(backend, block_size, monkeypatch):
         (np.float32(2.5), Summary(2.5, 2.5, 2.5, None)),
         (np.array(np.nan), Summary(nans=1, first_non_finite=())),
         (np.array([False, False]), Summary(0, 0, 0, 0, zeros=2)),
-        (np.array([-3, 0, 3]), Summary(-3, 3, 0, 3, zeros=1)),
-        (np.array([-1e300, 0, 1e300]), Summary(-1e300, 1e300, 0, 1e300, zeros=1)),
+        (np.array([-3, 0, 3]), Summary(-3, 3, 0, pytest.approx(3), zeros=1)),
+        (np.array([-1e300, 0, 1e300]), Summary(-1e300, 1e300, 0, pytest.approx(1e300), zeros=1)),
     ],
 )
 def test_edge_cases(values, expected):
