@@ -148,8 +148,10 @@ from workbench.sampling import (
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:
+    from workbench import nn, optim, utils
     from workbench.checks import check_statistics, gradcheck
     from workbench.recording import record
+    from workbench.serialization import load, save
     from workbench.views import show
 
 __version__ = "0.1.0"
@@ -163,7 +165,9 @@ concatenate, divide, moveaxis, multiply, subtract = cat, div, movedim, mul, sub
 _ON_FIRST_USE = {
     "check_statistics": "checks",
     "gradcheck": "checks",
+    "load": "serialization",
     "record": "recording",
+    "save": "serialization",
     "show": "views",
 }
 
@@ -181,23 +185,26 @@ __all__ = [
     "full", "full_like", "func", "gather", "ge", "get_default_device", "get_default_dtype",
     "gradcheck", "gt", "half", "hstack", "index_add", "index_select", "int", "int32", "int64",
     "inverse", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le",
-    "lerp", "linalg", "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "logsumexp", "long", "lt", "manual_seed",
-    "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min",
-    "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan_to_num",
-    "narrow", "ne", "neg", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like",
-    "outer", "permute", "pow", "prod", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "randperm", "ravel", "reciprocal", "record", "relu", "remainder",
-    "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter", "scatter_add", "select",
-    "set_default_device", "set_default_dtype", "set_grad_enabled", "show", "sigmoid", "sign", "sin",
-    "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean",
-    "sub", "subtract", "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "tile",
-    "topk", "trace", "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unsqueeze",
-    "var", "var_mean", "vstack", "where", "zeros", "zeros_like",
+    "lerp", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "long", "lt",
+    "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median",
+    "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply",
+    "mv", "nan_to_num", "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal",
+    "numel", "ones", "ones_like", "optim", "outer", "permute", "pow", "prod", "rand", "rand_like",
+    "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal", "record",
+    "relu", "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save",
+    "scatter", "scatter_add", "select", "set_default_device", "set_default_dtype",
+    "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
+    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "subtract", "sum", "swapaxes",
+    "t", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "trace", "transpose", "tril",
+    "triu", "trunc", "unbind", "unflatten", "unsqueeze", "utils", "var", "var_mean", "vstack",
+    "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("nn", "optim", "utils"):
+        return importlib.import_module(f"workbench.{name}")
     if name in _ON_FIRST_USE:
         return getattr(importlib.import_module(f"workbench.{_ON_FIRST_USE[name]}"), name)
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")

@@ -57,7 +57,7 @@ class Op(GradFn):
         methods = [getattr(cls, f"backward_{name}", None) for name in cls._input_names]
         cls._rules = tuple(rule and (rule, _parameters(rule, skip=2)) for rule in methods)
 
-    def __call__(self, *inputs: Tensor | Number) -> Tensor:
+    def __call__(self, *inputs: Tensor | Number | None) -> Tensor:
         return self.apply(*inputs)[0]
 
     def apply(self, *inputs: Any) -> list[Tensor]:
@@ -162,7 +162,7 @@ def on_tensors(forward: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(forward)
     def run(self: Op, *arrays: Any) -> Any:
-        result = forward(self, *[self._wrap(array, self.backend) for array in arrays])
+        result = forward(self, *[x if x is None else self._wrap(x, self.backend) for x in arrays])
         return tuple(y._array for y in result) if isinstance(result, tuple) else result._array
 
     return run

@@ -1,0 +1,54 @@
+"""Layers, losses and the `Module` that holds them, as in `torch.nn`."""
+
+from workbench.nn import functional, init, utils
+from workbench.nn.modules.activations import (
+    ELU,
+    GELU,
+    GLU,
+    LeakyReLU,
+    LogSigmoid,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from workbench.nn.modules.affine import Linear
+from workbench.nn.modules.attention import MultiheadAttention
+from workbench.nn.modules.containers import ModuleDict, ModuleList, ParameterList, Sequential
+from workbench.nn.modules.convolution import Conv1d, Conv2d
+from workbench.nn.modules.lookup import Embedding
+from workbench.nn.modules.losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
+from workbench.nn.modules.module import Module
+from workbench.nn.modules.noise import Dropout, Dropout2d
+from workbench.nn.modules.normalisation import (
+    BatchNorm1d,
+    BatchNorm2d,
+    GroupNorm,
+    LayerNorm,
+    RMSNorm,
+)
+from workbench.nn.modules.pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool1d, MaxPool2d
+from workbench.nn.modules.shape import Flatten, Identity, Unflatten
+from workbench.nn.modules.transformer import TransformerEncoder, TransformerEncoderLayer
+from workbench.nn.parameter import Parameter
+
+__all__ = [
+    "ELU", "GELU", "GLU", "AdaptiveAvgPool2d", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss",
+    "BatchNorm1d", "BatchNorm2d", "Conv1d", "Conv2d", "CrossEntropyLoss", "Dropout", "Dropout2d",
+    "Embedding", "Flatten", "GroupNorm", "Identity", "L1Loss", "LayerNorm", "LeakyReLU", "Linear",
+    "LogSigmoid", "LogSoftmax", "MSELoss", "MaxPool1d", "MaxPool2d", "Module", "ModuleDict",
+    "ModuleList", "MultiheadAttention", "NLLLoss", "Parameter", "ParameterList", "RMSNorm", "ReLU",
+    "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax", "Softplus", "Tanh",
+    "TransformerEncoder", "TransformerEncoderLayer", "Unflatten", "functional", "init", "utils",
+]  # fmt: skip

@@ -1,0 +1,62 @@
+"""The fully connected layer."""
+
+import math
+
+from workbench.autograd.op import Op
+from workbench.backends.protocol import Array
+from workbench.nn.functional.arguments import check_parameter
+from workbench.ops.arguments import require_tensor
+from workbench.ops.shape import Permute, broadcasts_to, reshaped
+from workbench.tensor import Tensor
+
+
+def _rows(x: Tensor) -> Tensor:
+    return reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+class Linear(Op):
+    """∂L/∂x = g @ W
+    ∂L/∂W = gᵀ @ x
+    ∂L/∂b = Σ g
+
+    All dims but the last count as the rows of one matrix.
+    """
+
+    def forward(self, input: Array, weight: Array, bias: Array | None) -> Array:
+        backend, (*batch, features) = self.backend, input.shape
+        rows = backend.reshape(input, (math.prod(batch), features))
+        product = backend.matmul(rows, backend.permute(weight, (1, 0)))
+        output = backend.reshape(product, (*batch, weight.shape[0]))
+        return output if bias is None else backend.binary("add", output, bias)
+
+    def backward_input(self, upstream: Tensor, weight: Tensor) -> Tensor:
+        return upstream @ weight
+
+    def backward_weight(self, upstream: Tensor, input: Tensor) -> Tensor:
+        return Permute((1, 0))(_rows(upstream)) @ _rows(input)
+
+    def backward_bias(self, upstream: Tensor) -> Tensor:
+        return upstream  # The engine sums over the rows.
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x @ Wᵀ + b, for a weight of shape (out_features, in_features)."""
+    require_tensor("linear", input)
+    check_parameter("linear", "the weight", require_tensor("linear", weight), input)
+    check_parameter("linear", "the bias", bias, input)
+    if not input.ndim or weight.ndim not in (1, 2) or input.shape[-1] != weight.shape[-1]:
+        raise RuntimeError(
+            f"linear: an input of shape {input.shape} cannot be multiplied by a weight of shape "
+            f"{weight.shape}, which is (out_features, in_features). The input's last dim must "
+            "have size in_features; a flatten may be missing"
+        )
+    shape = input.shape[:-1] + weight.shape[:-1]
+    if bias is not None and not broadcasts_to(bias.shape, shape):
+        raise RuntimeError(
+            f"linear: the bias has shape {bias.shape}, but a weight of shape {weight.shape} "
+            f"needs {weight.shape[:-1]}"
+        )
+    if weight.ndim == 1 or not input.is_floating_point():
+        product = input @ weight.t()
+        return product if bias is None else product + bias
+    return Linear()(input, weight, bias)

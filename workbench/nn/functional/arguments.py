@@ -1,0 +1,73 @@
+"""Checking the arguments that layers share: parameters, class labels and probabilities."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import Shape
+from workbench.dtypes import float16, float32
+from workbench.ops.arguments import require_floats, require_tensor
+from workbench.tensor import Tensor
+
+
+def float_input(caller: str, input: Tensor) -> Tensor:
+    require_floats(caller, require_tensor(caller, input))
+    return input
+
+
+def require_one_device(caller: str, name: str, given: Tensor, input: Tensor) -> None:
+    if require_tensor(caller, given)._backend is not input._backend:
+        raise RuntimeError(
+            f"{caller}: expected all tensors on one device, but the input is on {input.device} and "
+            f"{name} is on {given.device}. Move both the model and the data with .to(device)"
+        )
+
+
+def check_parameter(
+    caller: str,
+    name: str,
+    given: Tensor | None,
+    input: Tensor,
+    shape: Shape | None = None,
+    *,
+    may_be_wider: bool = False,
+) -> None:
+    """`given` must be absent, or have the device and dtype of `input`, and `shape` if there is one.
+
+    With `may_be_wider`, float32 may stand beside a float16 input.
+    """
+    if given is None:
+        return
+    require_one_device(caller, name, given, input)
+    is_wider = may_be_wider and (input.dtype, given.dtype) == (float16, float32)
+    if given.dtype is not input.dtype and not is_wider:
+        raise RuntimeError(
+            f"{caller}: the input is {input.dtype.name} and {name} is {given.dtype.name}; "
+            f"convert one of them, as in x.to(wb.{given.dtype.name})"
+        )
+    if shape is not None and given.shape != shape:
+        raise RuntimeError(
+            f"{caller}: {name} has shape {given.shape}, but an input of shape {input.shape} "
+            f"needs {shape}"
+        )
+
+
+def host_integers(caller: str, name: str, given: Tensor) -> NDArray[Any]:
+    """Labels and indices are checked on the host, since a GPU would wrap a bad one round."""
+    if require_tensor(caller, given).dtype.dtype.kind != "i":
+        raise RuntimeError(
+            f"{caller}: {name} must hold integers, got {given.dtype.name}; convert it with .long()"
+        )
+    return given.numpy()
+
+
+def first_outside(values: NDArray[Any], count: int) -> int | None:
+    """The first value that is not one of 0 to count − 1, if there is one."""
+    if values.size == 0 or 0 <= values.min() <= values.max() < count:
+        return None
+    return int(values[(values < 0) | (values >= count)].flat[0])
+
+
+def require_probability(caller: str, name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise ValueError(f"{caller}: {name} must be between 0 and 1, got {value}")

@@ -1,0 +1,111 @@
+"""Cutting images into the patches that convolution and pooling work on, and the way back."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from workbench.backends.protocol import Shape
+from workbench.ops.arguments import as_ints, require_tensor
+from workbench.ops.joining import pad
+from workbench.ops.shape import Permute
+from workbench.ops.windows import OverlapAdd, Windows
+from workbench.tensor import Tensor
+
+PerDim: TypeAlias = int | Sequence[int]
+
+
+class Sweep(NamedTuple):
+    """How a kernel moves along one spatial dim, which is padded `before` and `after`."""
+
+    length: int
+    size: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def reach(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    @property
+    def padded(self) -> int:
+        return self.before + self.length + self.after
+
+    @property
+    def stops(self) -> int:
+        """The size of the output along this dim."""
+        return (self.padded - self.reach) // self.stride + 1
+
+
+Sweeps: TypeAlias = tuple[Sweep, ...]
+
+
+def per_dim(caller: str, name: str, given: PerDim, rank: int, least: int = 1) -> Shape:
+    """One number for each of `rank` spatial dims. A single one stands for all."""
+    values = as_ints(caller, name, (given,))
+    if len(values) not in (1, rank) or min(values) < least:
+        raise RuntimeError(
+            f"{caller}: {name} is {given}; give one integer of {least} or more, or {rank} of them"
+        )
+    return values * (rank // len(values))
+
+
+def spatial_shape(caller: str, input: Tensor, rank: int) -> Shape:
+    shape = require_tensor(caller, input).shape
+    if len(shape) - rank not in (1, 2) or 0 in shape[-rank:]:
+        sizes = "length" if rank == 1 else "height, width"
+        raise RuntimeError(
+            f"{caller}: expected shape (batch, channels, {sizes}) or (channels, {sizes}) with "
+            f"no empty image, got {shape}; unsqueeze adds a missing dim"
+        )
+    return shape[-rank:]
+
+
+def require_fit(caller: str, sweeps: Sweeps) -> None:
+    if any(sweep.stops < 1 for sweep in sweeps):
+        raise RuntimeError(
+            f"{caller}: the kernel spans {tuple(sweep.reach for sweep in sweeps)}, but the padded "
+            f"input is only {tuple(sweep.padded for sweep in sweeps)}; use a smaller kernel, "
+            "more padding or a larger input"
+        )
+
+
+def sweep_settings(sweeps: Sweeps) -> dict[str, object]:
+    """The sweeps as a node shows them: in the words of the call."""
+    return {
+        "kernel_size": tuple(sweep.size for sweep in sweeps),
+        "stride": tuple(sweep.stride for sweep in sweeps),
+        "padding": tuple(sweep.before for sweep in sweeps),
+        "dilation": tuple(sweep.dilation for sweep in sweeps),
+    }
+
+
+def _move(x: Tensor, source: int, destination: int) -> Tensor:
+    order = [dim for dim in range(x.ndim) if dim != source]
+    order.insert(destination, source)
+    return Permute(tuple(order))(x)
+
+
+def unfold(images: Tensor, sweeps: Sweeps, fill: float = 0.0) -> Tensor:
+    """(..., H, W) becomes (..., kernel H, kernel W, output H, output W).
+
+    The kernel's dims are short. With them in front, copies and sums run along the long ones.
+    """
+    first = images.ndim - len(sweeps)
+    amounts = [amount for sweep in reversed(sweeps) for amount in (sweep.before, sweep.after)]
+    x = pad(images, amounts, value=fill) if any(amounts) else images
+    for i, sweep in enumerate(sweeps):
+        x = Windows(first + 2 * i, sweep.padded, sweep.size, sweep.stride, sweep.dilation)(x)
+        x = _move(x, x.ndim - 1, first + i)
+    return x
+
+
+def fold(patches: Tensor, sweeps: Sweeps) -> Tensor:
+    """The adjoint of `unfold`: each element is added back at the place that it came from."""
+    x, first = patches, patches.ndim - 2 * len(sweeps)
+    for i, sweep in reversed(list(enumerate(sweeps))):
+        x = _move(x, first + i, x.ndim - 1)
+        x = OverlapAdd(first + 2 * i, sweep.padded, sweep.size, sweep.stride, sweep.dilation)(x)
+    if not any(sweep.before or sweep.after for sweep in sweeps):
+        return x
+    return x[(..., *[slice(sweep.before, sweep.before + sweep.length) for sweep in sweeps])]

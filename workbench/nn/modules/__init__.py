@@ -1,0 +1,1 @@
+"""The classes of `workbench.nn`, one file for each family."""

@@ -1,0 +1,240 @@
+"""Saving and loading tensors and checkpoints, in safetensors files. Nothing is ever unpickled.
+
+A safetensors file is a flat table of tensors, with text as metadata. The dicts, lists and numbers
+around the tensors go into that metadata as JSON. docs/nn.md defines the format, and files that
+users hold must open in every later release.
+"""
+
+import contextlib
+import io
+import json
+import math
+import os
+import shutil
+import uuid
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import DeviceUnavailableError
+from workbench.creation import tensor
+from workbench.placement import Device, DeviceLike
+from workbench.tensor import Tensor
+
+__all__ = ["load", "save"]
+
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+MapLocation: TypeAlias = DeviceLike | Mapping[str, DeviceLike] | None
+
+VERSION = 1
+_VERSION_KEY, _TREE_KEY = "workbench.version", "workbench.tree"
+_LONGEST_HEADER = 100_000_000  # The limit that safetensors itself sets.
+_STORED_DTYPES = ("BOOL", "U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64", "F16", "F32", "F64")
+
+
+def save(obj: object, f: File) -> None:
+    """Write a tensor, a state dict, or dicts, lists and tuples of those, numbers and text.
+
+    A path gets either the whole new file, or keeps the old one.
+    """
+    import safetensors.numpy
+
+    _require_file("save", f, "write")
+    arrays: dict[str, NDArray[Any]] = {}
+    try:
+        tree = json.dumps(_encode(obj, (), arrays), allow_nan=False)
+    except RecursionError:
+        raise ValueError("save: the object contains itself; remove the cycle") from None
+    content = safetensors.numpy.save(arrays, {_VERSION_KEY: str(VERSION), _TREE_KEY: tree})
+    if isinstance(f, str | os.PathLike):
+        _write_atomically(Path(f), content)
+    else:
+        f.write(content)
+
+
+def _require_file(caller: str, f: object, method: str) -> None:
+    if isinstance(f, io.TextIOBase) or not (isinstance(f, str | os.PathLike) or hasattr(f, method)):
+        raise TypeError(
+            f"{caller}: expected a path or a file opened in binary mode, got {type(f).__name__}; "
+            "the calls are wb.save(obj, path) and wb.load(path)"
+        )
+
+
+def _encode(obj: object, path: tuple[object, ...], arrays: dict[str, NDArray[Any]]) -> Any:
+    """`obj` as JSON data. Its tensors go into `arrays`, named by their dotted path."""
+    if isinstance(obj, np.generic):
+        obj = obj.item()
+    if isinstance(obj, float) and not math.isfinite(obj):
+        return {"float": str(obj)}
+    if obj is None or isinstance(obj, int | float | str):
+        return obj
+    if isinstance(obj, Tensor):
+        key = _store(obj.numpy(), path, arrays)
+        return {"tensor": key, "device": str(obj.device), "requires_grad": obj.requires_grad}
+    if type(obj) is np.ndarray and obj.dtype.kind in "biuf":
+        return {"array": _store(obj, path, arrays)}
+    if isinstance(obj, list | tuple):
+        items = [_encode(item, (*path, i), arrays) for i, item in enumerate(obj)]
+        return {"list" if isinstance(obj, list) else "tuple": items}
+    if isinstance(obj, Mapping):
+        pairs = [[_encode(k, path, arrays), _encode(obj[k], (*path, k), arrays)] for k in obj]
+        return {"ordered_dict" if isinstance(obj, OrderedDict) else "dict": pairs}
+    place = "obj" + "".join(f"[{key!r}]" for key in path)
+    cure = "its .state_dict()" if hasattr(obj, "state_dict") else "tensors, numbers and text"
+    raise TypeError(
+        f"save: {place} is a {type(obj).__name__}, which only pickle could store; save {cure} "
+        "instead, in dicts, lists or tuples"
+    )
+
+
+def _store(values: NDArray[Any], path: tuple[object, ...], arrays: dict[str, NDArray[Any]]) -> str:
+    key = ".".join(map(str, path)) if path else "tensor"
+    while key in arrays or key == "__metadata__":
+        key += "'"
+    # safetensors reads the memory as it lies, whatever the strides say.
+    arrays[key] = np.asarray(values, values.dtype.newbyteorder("<"), order="C")
+    return key
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    path = path.resolve()  # A link keeps pointing at the file.
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"save: the folder {path.parent} does not exist; create it first")
+    if path.exists() and not path.is_file():  # A folder raises; a pipe must not be replaced.
+        path.write_bytes(content)
+        return
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None = None) -> Any:
+    """What `save` wrote; or, from any other safetensors file, a dict of cpu tensors.
+
+    Tensors return to the device that they were saved from, unless `map_location` names another, or
+    maps old devices to new ones. Whatever `weights_only` says, no code in a file can run.
+    """
+    _require_file("load", f, "read")
+    if not isinstance(map_location, Device | str | Mapping | None):
+        raise TypeError(
+            f"load: map_location must be a device or a dict of them, got {map_location!r:.60}"
+        )
+    with _opened(f) as (name, stream):
+        metadata, arrays = _read(name, stream)
+    if _VERSION_KEY not in metadata:
+        return {key: _placed(arrays[key], "cpu", map_location) for key in sorted(arrays)}
+    with _as_damage(name):
+        tree = json.loads(metadata[_TREE_KEY])
+        _decode(tree, arrays, lambda values, device, requires_grad: None)
+
+    def place(values: NDArray[Any], device: str, requires_grad: bool) -> Tensor:
+        return _placed(values, device, map_location).requires_grad_(requires_grad)
+
+    # The walk above has tried the tree, so an error in this one is the device's, not the file's.
+    return _decode(tree, arrays, place)
+
+
+@contextlib.contextmanager
+def _opened(f: File) -> Iterator[tuple[str, IO[bytes]]]:
+    if not isinstance(f, str | os.PathLike):
+        yield str(getattr(f, "name", "the file")), f
+    elif not os.path.exists(f):
+        raise FileNotFoundError(f"load: there is no file {os.path.abspath(f)}; check the path")
+    else:
+        with open(f, "rb") as stream:
+            yield os.fspath(f), stream
+
+
+@contextlib.contextmanager
+def _as_damage(name: str) -> Iterator[None]:
+    from safetensors import SafetensorError
+
+    try:
+        yield
+    except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise ValueError(
+            f"load: {name} is damaged or cut short ({error}); save or copy it again"
+        ) from error
+
+
+def _read(name: str, stream: IO[bytes]) -> tuple[dict[str, str], dict[str, NDArray[Any]]]:
+    """The header is judged before the rest is read, so that a large wrong file fails at once."""
+    import safetensors.numpy
+
+    start = stream.read(9)  # The length of the header in 8 bytes, and the header's "{".
+    length = int.from_bytes(start[:8], "little")
+    if start[8:] != b"{" or not 2 <= length <= _LONGEST_HEADER:
+        raise ValueError(f"load: {name} {_what_else(start)}")
+    text = b"{" + stream.read(length - 1)
+    with _as_damage(name):
+        header = json.loads(text)
+        metadata = dict(header.pop("__metadata__", None) or {})
+        version = int(metadata.get(_VERSION_KEY, VERSION))
+        stored = {key: entry["dtype"] for key, entry in header.items()}
+    if version > VERSION:
+        raise ValueError(
+            f"load: {name} has format version {version}, and this release reads up to {VERSION}; "
+            "upgrade autograd-workbench"
+        )
+    for key, dtype in stored.items():
+        if dtype not in _STORED_DTYPES:
+            raise ValueError(
+                f"load: {key!r} in {name} is {dtype}, which is not supported; convert it to "
+                "float32 in the library that wrote it"
+            )
+    with _as_damage(name):
+        return metadata, safetensors.numpy.load(start[:8] + text + stream.read())
+
+
+def _what_else(start: bytes) -> str:
+    if start.startswith((b"PK\x03\x04", b"\x80")):
+        return (
+            "is a zip archive or a pickle, as torch.save writes. Opening a pickle can run code, so "
+            "convert it: safetensors.torch.save_file(torch.load(old_path), new_path)"
+        )
+    if len(start) < 9:
+        return "is empty or cut short; save or copy it again, or rewind a file object with seek(0)"
+    return "is not a safetensors file; pass one that wb.save or the safetensors library wrote"
+
+
+def _decode(node: Any, arrays: dict[str, NDArray[Any]], place: Any) -> Any:
+    """The inverse of `_encode`, in which `place` makes the tensors."""
+    match node:
+        case None | int() | float() | str():
+            return node
+        case {"float": str(text)}:
+            return float(text)
+        case {"tensor": str(key), "device": str(device), "requires_grad": bool(requires_grad)}:
+            return place(arrays[key], device, requires_grad)
+        case {"array": str(key)}:
+            return arrays[key].copy()
+        case {"list": list(items)} | {"tuple": list(items)}:
+            decoded = [_decode(item, arrays, place) for item in items]
+            return decoded if "list" in node else tuple(decoded)
+        case {"dict": list(pairs)} | {"ordered_dict": list(pairs)}:
+            entries = {_decode(k, arrays, place): _decode(v, arrays, place) for k, v in pairs}
+            return entries if "dict" in node else OrderedDict(entries)
+    raise ValueError(f"unknown entry {node!r:.60}")
+
+
+def _placed(values: NDArray[Any], saved_on: str, map_location: MapLocation) -> Tensor:
+    device = map_location
+    if isinstance(device, Mapping):
+        device = {Device(old).type: new for old, new in device.items()}.get(saved_on)
+    try:
+        return tensor(values, device=device or saved_on)
+    except DeviceUnavailableError as error:
+        cure = f'Pass map_location="cpu" to wb.load. Or: {error.cure}'
+        raise DeviceUnavailableError(error.device, error.reason, cure) from None
