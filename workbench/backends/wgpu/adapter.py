@@ -103,7 +103,7 @@ def _enumerate_adapters() -> tuple[int, list[Any]]:
     """The adapters, and the id of the one process that may use them."""
     wgpu = import_wgpu()
     try:
-        with _runtime_directory():
+        with _tamed_mesa():
             return os.getpid(), wgpu.gpu.enumerate_adapters_sync()
     except (ImportError, OSError, RuntimeError) as error:
         reason = f"wgpu's native library did not load ({error})"
@@ -112,14 +112,18 @@ def _enumerate_adapters() -> tuple[int, list[Any]]:
 
 
 @contextmanager
-def _runtime_directory() -> Iterator[None]:
-    """Mesa looks for a display, and complains on stderr unless XDG_RUNTIME_DIR is set."""
-    if sys.platform != "linux" or "XDG_RUNTIME_DIR" in os.environ:
-        yield
-        return
+def _tamed_mesa() -> Iterator[None]:
+    """Settings for the moment in which Mesa looks for a display, unless the user has made them."""
     with tempfile.TemporaryDirectory() as directory:
-        os.environ["XDG_RUNTIME_DIR"] = directory
+        wanted = {"XDG_RUNTIME_DIR": directory}  # Without one, Mesa complains on stderr.
+        if "pygraphviz" in sys.modules:
+            # It loads its own libxcb for all to see, and Mesa's device-ordering layer then crashes
+            # on a mix of the two copies. `choose` orders the adapters anyway.
+            wanted["NODEVICE_SELECT"] = "1"
+        added = wanted.keys() - os.environ.keys() if sys.platform == "linux" else set()
+        os.environ.update({name: wanted[name] for name in added})
         try:
             yield
         finally:
-            del os.environ["XDG_RUNTIME_DIR"]
+            for name in added:
+                del os.environ[name]
