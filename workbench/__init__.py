@@ -43,6 +43,7 @@ from workbench.generator import Generator, default_generator, manual_seed
 from workbench.ops.arithmetic import add, div, floor_divide, mul, pow, remainder, sub
 from workbench.ops.blends import addcdiv, addcmul, lerp
 from workbench.ops.convert import clone
+from workbench.ops.counting import bincount, unique
 from workbench.ops.diagonals import diag, diag_embed, diagonal, trace, tril, triu
 from workbench.ops.einsum import einsum
 from workbench.ops.gathering import (
@@ -81,7 +82,7 @@ from workbench.ops.logic import (
     where,
 )
 from workbench.ops.matrices import addmm, bmm, dot, matmul, mm, mv, outer
-from workbench.ops.norms import norm
+from workbench.ops.norms import cdist, norm
 from workbench.ops.ordering import amax, amin, argmax, argmin, argsort, max, median, min, sort, topk
 from workbench.ops.piecewise import (
     abs,
@@ -129,7 +130,7 @@ from workbench.ops.shape import (
 )
 from workbench.ops.shifting import diff, roll
 from workbench.ops.slicing import chunk, flip, narrow, select, split, unbind
-from workbench.ops.softmax import log_softmax, logsumexp, softmax
+from workbench.ops.softmax import log_softmax, logaddexp, logsumexp, softmax
 from workbench.ops.statistics import cov, mean, std, std_mean, var, var_mean
 from workbench.ops.trigonometry import acos, asin, atan, atan2, cos, cosh, sin, sinh, tan, tanh
 from workbench.placement import Device as device
@@ -174,31 +175,31 @@ _ON_FIRST_USE = {
 __all__ = [
     "DeviceUnavailableError", "Generator", "Size", "Tensor", "abs", "acos", "add", "addcdiv",
     "addcmul", "addmm", "all", "allclose", "amax", "amin", "any", "arange", "argmax", "argmin",
-    "argsort", "as_tensor", "asin", "atan", "atan2", "autograd", "bernoulli", "bitwise_and",
-    "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool", "broadcast_tensors", "broadcast_to",
-    "cat", "ceil", "check_statistics", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone",
-    "column_stack", "concat", "concatenate", "cos", "cosh", "count_nonzero", "cov", "cuda",
-    "cumprod", "cumsum", "default_generator", "det", "detach", "device", "devices", "diag",
-    "diag_embed", "diagonal", "diff", "div", "divide", "dot", "double", "dtype", "einsum", "empty",
-    "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip",
-    "float", "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack", "from_numpy",
-    "full", "full_like", "func", "gather", "ge", "get_default_device", "get_default_dtype",
-    "gradcheck", "gt", "half", "hstack", "index_add", "index_select", "int", "int32", "int64",
-    "inverse", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le",
-    "lerp", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "long", "lt",
-    "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median",
-    "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply",
-    "mv", "nan_to_num", "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal",
-    "numel", "ones", "ones_like", "optim", "outer", "permute", "pow", "prod", "rand", "rand_like",
-    "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal", "record",
-    "relu", "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save",
-    "scatter", "scatter_add", "select", "set_default_device", "set_default_dtype",
-    "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
-    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "subtract", "sum", "swapaxes",
-    "t", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "trace", "transpose", "tril",
-    "triu", "trunc", "unbind", "unflatten", "unsqueeze", "utils", "var", "var_mean", "vstack",
-    "where", "zeros", "zeros_like",
+    "argsort", "as_tensor", "asin", "atan", "atan2", "autograd", "bernoulli", "bincount",
+    "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool", "broadcast_tensors",
+    "broadcast_to", "cat", "cdist", "ceil", "check_statistics", "chunk", "clamp", "clamp_max",
+    "clamp_min", "clip", "clone", "column_stack", "concat", "concatenate", "cos", "cosh",
+    "count_nonzero", "cov", "cuda", "cumprod", "cumsum", "default_generator", "det", "detach",
+    "device", "devices", "diag", "diag_embed", "diagonal", "diff", "div", "divide", "dot", "double",
+    "dtype", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1",
+    "eye", "flatten", "flip", "float", "float16", "float32", "float64", "floor", "floor_divide",
+    "from_dlpack", "from_numpy", "full", "full_like", "func", "gather", "ge", "get_default_device",
+    "get_default_dtype", "gradcheck", "gt", "half", "hstack", "index_add", "index_select", "int",
+    "int32", "int64", "inverse", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf",
+    "isnan", "le", "lerp", "linalg", "linspace", "load", "log", "log1p", "log2", "log10",
+    "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max",
+    "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul",
+    "multinomial", "multiply", "mv", "nan_to_num", "narrow", "ne", "neg", "nn", "no_grad",
+    "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer", "permute", "pow",
+    "prod", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
+    "ravel", "reciprocal", "record", "relu", "remainder", "repeat_interleave", "reshape", "roll",
+    "round", "rsqrt", "save", "scatter", "scatter_add", "select", "set_default_device",
+    "set_default_dtype", "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "subtract",
+    "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "trace",
+    "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unique", "unsqueeze", "utils",
+    "var", "var_mean", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

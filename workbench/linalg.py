@@ -1,7 +1,8 @@
 """Linear algebra, as in `torch.linalg`. Each function takes a matrix or a batch of them."""
 
 from workbench.ops.factorisations import cholesky, eigh, eigvalsh, qr, svd, svdvals
-from workbench.ops.linear_systems import LinAlgError, det, inv, slogdet, solve
+from workbench.ops.linear_systems import LinAlgError, inv, slogdet, solve
+from workbench.ops.linear_systems import linalg_det as det
 from workbench.ops.norms import linalg_norm as norm
 from workbench.ops.norms import vector_norm
 

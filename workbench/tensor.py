@@ -19,6 +19,7 @@ from workbench.ops import (
     arithmetic,
     blends,
     convert,
+    counting,
     diagonals,
     gathering,
     indexing,
@@ -43,7 +44,7 @@ from workbench.ops import in_place as writes
 from workbench.ops import shape as shapes
 from workbench.ops import softmax as softmaxes
 from workbench.ops.arguments import as_shape, one_dim, with_numpy_spellings
-from workbench.ops.in_place import in_place
+from workbench.ops.in_place import in_place, rearranged_in_place
 from workbench.ops.operands import OperandLike, as_operand
 from workbench.placement import Device, backend_of
 
@@ -149,9 +150,7 @@ class Tensor(Exportable):
 
     to = convert.to
     clone = convert.clone
-
-    def type_as(self, other: Tensor) -> Tensor:
-        return self.to(other)
+    type_as = convert.type_as
 
     def cpu(self) -> Tensor:
         return self.to("cpu")
@@ -316,12 +315,15 @@ class Tensor(Exportable):
     argsort = ordering.argsort
     topk = ordering.topk
     median = ordering.median
+    unique = counting.unique
+    bincount = counting.bincount
     prod = products.prod
     cumsum = products.cumsum
     cumprod = products.cumprod
     softmax = softmaxes.softmax
     log_softmax = softmaxes.log_softmax
     logsumexp = softmaxes.logsumexp
+    logaddexp = softmaxes.logaddexp
     norm = norms.norm
 
     # Matrices
@@ -454,6 +456,10 @@ class Tensor(Exportable):
     __iand__ = in_place(logic.bitwise_and)
     __ior__ = in_place(logic.bitwise_or)
     __ixor__ = in_place(logic.bitwise_xor)
+    squeeze_ = rearranged_in_place(shapes.squeeze)
+    unsqueeze_ = rearranged_in_place(shapes.unsqueeze)
+    transpose_ = rearranged_in_place(shapes.transpose)
+    t_ = rearranged_in_place(shapes.t)
     copy_ = writes.copy_
     fill_ = writes.fill_
     zero_ = writes.zero_

@@ -126,7 +126,7 @@ def _dividend_and_divisor(caller: str, input: OperandLike, other: OperandLike) -
     a, b = pair(caller, input, other)
     if _are_bools(a, b):
         raise RuntimeError(f"{caller}: bools cannot be divided; convert them with .long()")
-    if not result_type(a, b).is_floating_point and _anywhere(b == 0):
+    if not result_type(a, b).is_floating_point and not (b.all() if is_tensor(b) else b):
         raise ZeroDivisionError(f"{caller}: an integer divisor is 0; floats would give Inf or NaN")
     return a, b
 
@@ -194,12 +194,12 @@ def pow(input: OperandLike, exponent: OperandLike) -> Tensor:
     dtype = result_type(a, b)
     if dtype is bool_:
         return a | (b ^ True)  # type: ignore[no-any-return]
-    if not dtype.is_floating_point and _anywhere(b < 0):
+    base = a if is_tensor(a) else b._filled(a, ())
+    if dtype.is_floating_point:
+        return Pow()(base, b)
+    if not is_tensor(b) and b < 0:
         raise RuntimeError(
-            f"pow: {dtype.name} cannot take a negative exponent; convert the base with .float()"
+            f"pow: {dtype.name} cannot take the exponent {b}; convert the base with .float()"
         )
-    return Pow()(a if is_tensor(a) else b._filled(a, ()), b)
-
-
-def _anywhere(mask: Operand) -> bool:
-    return bool(mask.any() if is_tensor(mask) else mask)
+    # As in PyTorch, the fraction that a negative exponent gives is dropped.
+    return Pow()(base, abs(b)).masked_fill((base.abs() != 1) & (b < 0), 0)

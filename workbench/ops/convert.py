@@ -8,7 +8,7 @@ from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array
 from workbench.dtypes import DType, DTypeLike, as_dtype, require_support
-from workbench.ops.arguments import tensor_function
+from workbench.ops.arguments import require_tensor, tensor_function
 from workbench.placement import Device, DeviceLike, backend_of
 
 if TYPE_CHECKING:
@@ -83,3 +83,8 @@ def to(
         return clone(input) if copy else input
     require_support(there, wanted)
     return ToCopy(wanted, there.name, input.dtype, here.name)(input)
+
+
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    """`input` in the dtype and on the device of `other`."""
+    return to(input, require_tensor("type_as", other))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.dtypes import bool_
+from workbench.dtypes import bool_, promote
 from workbench.ops.arguments import require_one_device, require_tensor
 from workbench.ops.operands import result_type
 from workbench.ops.shape import reshaped
@@ -59,7 +59,7 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     for position, term in enumerate(terms[1:], 2):
         later = [label for each in terms[position:] for label in each.labels]
         result = _contract(result, term, output + later, sizes)
-    return result.keeping(output).arranged(output).to(dtype)
+    return result.keeping(output).arranged(output)
 
 
 def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[list[str]], list[str]]:
@@ -122,8 +122,8 @@ def _simplified(term: _Labelled, sizes: dict[str, int]) -> _Labelled:
 
 def _contract(a: _Labelled, b: _Labelled, wanted: list[str], sizes: dict[str, int]) -> _Labelled:
     """One batched matrix product: (batch, rows, summed) @ (batch, summed, columns)."""
-    dtype = a.tensor.dtype
     a, b = a.keeping(wanted + b.labels), b.keeping(wanted + a.labels)
+    dtype = promote([(a.tensor.dtype, 0), (b.tensor.dtype, 0)])  # A sum of int32 is int64.
     batch = [label for label in a.labels if label in b.labels and label in wanted]
     summed = [label for label in a.labels if label in b.labels and label not in wanted]
     rows = [label for label in a.labels if label not in b.labels]

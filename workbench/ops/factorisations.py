@@ -59,7 +59,7 @@ class Cholesky(MatrixOp):
 
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L for which L @ Lᵀ is the input, taken to be symmetric; or Lᵀ."""
-    A = require_matrices("cholesky", input)
+    A = require_matrices("linalg.cholesky", input)
     return Cholesky()(A.mT).mT if upper else Cholesky()(A)
 
 
@@ -91,7 +91,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QR:
     """Q with orthonormal columns and upper triangular R. `mode` may also be "complete" or "r"."""
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f'linalg.qr: mode is {mode!r}; use "reduced", "complete" or "r"')
-    Q, R = Qr().apply(require_matrices("qr", A, square=False))
+    Q, R = Qr().apply(require_matrices("linalg.qr", A, square=False))
     if mode == "complete":
         return QR(_completed(Q), pad(R, (0, 0, 0, A.shape[-2] - R.shape[-2])))
     return QR(Q if mode == "reduced" else Q._filled(0, (0,)), R)
@@ -122,19 +122,19 @@ class Eigen(NamedTuple):
 
 def _eigen(caller: str, A: Tensor, UPLO: str) -> Eigen:
     if UPLO not in ("L", "U"):
-        raise RuntimeError(f'linalg.{caller}: UPLO is {UPLO!r}; use "L" or "U"')
+        raise RuntimeError(f'{caller}: UPLO is {UPLO!r}; use "L" or "U"')
     require_matrices(caller, A)
     return Eigen(*Eigh().apply(A if UPLO == "L" else A.mT))
 
 
 def eigh(input: Tensor, UPLO: str = "L") -> Eigen:
     """Rising eigenvalues, and eigenvectors in columns. Only one triangle of the input is read."""
-    return _eigen("eigh", input, UPLO)
+    return _eigen("linalg.eigh", input, UPLO)
 
 
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
-    return _eigen("eigvalsh", input, UPLO).eigenvalues
+    return _eigen("linalg.eigvalsh", input, UPLO).eigenvalues
 
 
 class Svd(MatrixOp):
@@ -171,10 +171,10 @@ class SVD(NamedTuple):
 
 def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     """A = U @ diag(S) @ Vh, with falling S. U and Vh are square unless `full_matrices` is off."""
-    U, S, Vh = Svd().apply(require_matrices("svd", A, square=False))
+    U, S, Vh = Svd().apply(require_matrices("linalg.svd", A, square=False))
     return SVD(_completed(U), S, _completed(Vh.mT).mT) if full_matrices else SVD(U, S, Vh)
 
 
 def svdvals(A: Tensor) -> Tensor:
     """The S of `svd`."""
-    return Svd().apply(require_matrices("svdvals", A, square=False))[1]
+    return Svd().apply(require_matrices("linalg.svdvals", A, square=False))[1]

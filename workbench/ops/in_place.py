@@ -42,6 +42,27 @@ def in_place(
     return run
 
 
+def rearranged_in_place(
+    function: Callable[Concatenate[Tensor, P], Tensor],
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The form of a view that the tensor itself turns into: `unsqueeze_` from `unsqueeze`."""
+    name = f"{function.__name__}_"
+
+    @functools.wraps(function)
+    def run(input: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        if input.requires_grad:
+            raise RuntimeError(
+                f"{name}: a tensor that requires grad keeps its shape, {input.shape}; assign the "
+                f"result instead, as in x = x.{function.__name__}(...)"
+            )
+        view = function(input.detach(), *args, **kwargs)
+        input._array, input._alias = view._array, view._alias
+        return input
+
+    run.__name__ = run.__qualname__ = name
+    return run
+
+
 def _overwrite(caller: str, input: Tensor, source: OperandLike) -> Tensor:
     value = as_new_values(caller, source, input, input.shape)
     if state.recording and (input.requires_grad or value.requires_grad):
@@ -51,9 +72,9 @@ def _overwrite(caller: str, input: Tensor, source: OperandLike) -> Tensor:
     return input
 
 
-def copy_(input: Tensor, src: OperandLike) -> Tensor:
-    """Take the values of `src`, from any device and dtype."""
-    return _overwrite("copy_", input, src)
+def copy_(input: Tensor, other: OperandLike) -> Tensor:
+    """Take the values of `other`, from any device and dtype."""
+    return _overwrite("copy_", input, other)
 
 
 def fill_(input: Tensor, value: OperandLike) -> Tensor:

@@ -50,10 +50,10 @@ def require_matrices(caller: str, A: Tensor, square: bool = True) -> Tensor:
     shape = require_tensor(caller, A).shape
     if len(shape) < 2 or (square and shape[-1] != shape[-2]):
         raise RuntimeError(
-            f"linalg.{caller}: expected a {'square ' * square}matrix or a batch, got shape {shape}"
+            f"{caller}: expected a {'square ' * square}matrix or a batch, got shape {shape}"
         )
     if A.dtype not in (float32, float64):
-        raise RuntimeError(f"linalg.{caller}: got {A.dtype.name}; convert it with .float()")
+        raise RuntimeError(f"{caller}: got {A.dtype.name}; convert it with .float()")
     return A
 
 
@@ -75,8 +75,8 @@ class Solve(MatrixOp):
 
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X for which A @ X = B, or with `left=False` X @ A = B. B may be a vector."""
-    require_matrices("solve", A)
-    is_vector = require_tensor("solve", B).ndim == 1 or B.shape == A.shape[:-1]
+    require_matrices("linalg.solve", A)
+    is_vector = require_tensor("linalg.solve", B).ndim == 1 or B.shape == A.shape[:-1]
     fits = B.ndim and B.shape[-1 if is_vector or not left else -2] == A.shape[-1]
     if not fits or B.dtype is not A.dtype or (is_vector and not left):
         raise RuntimeError(
@@ -102,12 +102,12 @@ class Inv(MatrixOp):
 
 def inv(A: Tensor) -> Tensor:
     """The inverse."""
-    return Inv()(require_matrices("inv", A))
+    return Inv()(require_matrices("linalg.inv", A))
 
 
 def inverse(input: Tensor) -> Tensor:
     """The older name of `inv`."""
-    return inv(require_matrices("inverse", input))
+    return Inv()(require_matrices("inverse", input))
 
 
 class Det(MatrixOp):
@@ -128,9 +128,14 @@ class Det(MatrixOp):
         return g * signs * det(minors)
 
 
-def det(A: Tensor) -> Tensor:
+def det(input: Tensor) -> Tensor:
     """The determinant."""
-    return Det()(require_matrices("det", A))
+    return Det()(require_matrices("det", input))
+
+
+def linalg_det(A: Tensor) -> Tensor:
+    """The determinant."""
+    return Det()(require_matrices("linalg.det", A))
 
 
 class Slogdet(MatrixOp):
@@ -153,4 +158,4 @@ class SignAndLog(NamedTuple):
 
 def slogdet(A: Tensor) -> SignAndLog:
     """The sign of the determinant, and the logarithm of its size."""
-    return SignAndLog(*Slogdet().apply(require_matrices("slogdet", A)))
+    return SignAndLog(*Slogdet().apply(require_matrices("linalg.slogdet", A)))

@@ -11,12 +11,15 @@ from workbench.backends.geometry import count_along, keepdim_shape
 from workbench.dtypes import DTypeLike
 from workbench.ops.arguments import (
     DimsLike,
+    broadcast_shape,
     require_floats,
+    require_one_device,
     require_tensor,
     tensor_function,
     with_numpy_spellings,
 )
 from workbench.ops.factorisations import svdvals
+from workbench.ops.linear_systems import require_matrices
 from workbench.ops.operands import widened
 from workbench.ops.reduction import Reduction, reduction_settings
 
@@ -88,7 +91,22 @@ def vector_norm(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """(Σ|x|^ord)^(1/ord) over `dim`, or over everything."""
-    return _norm("vector_norm", require_tensor("vector_norm", x), ord, dim, keepdim, dtype)
+    return _norm(
+        "linalg.vector_norm", require_tensor("linalg.vector_norm", x), ord, dim, keepdim, dtype
+    )
+
+
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`."""
+    a, b = require_tensor("cdist", x1).shape, require_tensor("cdist", x2).shape
+    if min(len(a), len(b)) < 2 or a[-1] != b[-1] or p < 0:
+        raise RuntimeError(
+            f"cdist: expected rows of one length and p of 0 or more, got shapes {a} and {b}, p={p}"
+        )
+    broadcast_shape("cdist", a[:-2], b[:-2])
+    require_one_device("cdist", x1, x2)
+    require_floats("cdist", x1)
+    return _norm("cdist", x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1, False, None)
 
 
 @with_numpy_spellings
@@ -115,6 +133,8 @@ def linalg_norm(
             "linalg.vector_norm takes any order and dims"
         )
     matrices = input.movedim(dim if isinstance(dim, tuple | list) and dim else dims, (-2, -1))
+    if ord in ("nuc", 2, -2):
+        require_matrices(caller, matrices, square=False)
     result = _matrix_norm(matrices, ord)
     return result.reshape(keepdim_shape(shape, dims)) if keepdim else result
 

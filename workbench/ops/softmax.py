@@ -8,9 +8,18 @@ from typing import TYPE_CHECKING
 from workbench.autograd.op import Op, on_tensors
 from workbench.backends.protocol import Dims
 from workbench.dtypes import DTypeLike
-from workbench.ops.arguments import DimsLike, one_dim, reduced_dims, require_floats, tensor_function
-from workbench.ops.operands import as_floats, widened
+from workbench.ops.arguments import (
+    DimsLike,
+    one_dim,
+    reduced_dims,
+    require_floats,
+    require_tensor,
+    tensor_function,
+)
+from workbench.ops.joining import stack
+from workbench.ops.operands import as_floats, pair, widened
 from workbench.ops.reduction import Reduction, reduction_settings
+from workbench.ops.repeating import broadcast_tensors
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -92,3 +101,10 @@ def logsumexp(input: Tensor, dim: DimsLike, keepdim: bool = False) -> Tensor:
     """log Σ exp(x) over `dim`."""
     settings = reduction_settings("logsumexp", input, dim, keepdim)
     return Logsumexp(*settings)(as_floats("logsumexp", input))
+
+
+@tensor_function
+def logaddexp(input: Tensor, other: Tensor) -> Tensor:
+    """log(exp(input) + exp(other))"""
+    a, b = pair("logaddexp", input, require_tensor("logaddexp", other), floats=True)
+    return logsumexp(stack(broadcast_tensors(a, b)), 0)
