@@ -115,6 +115,18 @@ def test_a_step_swallowed_inside_the_function_is_not_believed():
     assert verdict(forward, x, lambda x, g: 3 * g) == "fail"
 
 
+@pytest.mark.parametrize("dtype_name", ["float32", "float64"])
+@pytest.mark.parametrize("size", [12, 400])
+def test_float32_inside_a_float64_function_raises_no_false_alarm(size, dtype_name):
+    def forward(x):
+        return var(x.astype(np.float32)).astype(x.dtype)
+
+    x = normal(size).astype(dtype_name)
+    assert verdict(forward, x, var_backward) == "pass"
+    assert verdict(forward, x, RULES["var"].wrong) == "fail"
+    assert wb.gradcheck(lambda x: x.float().var().to(x.dtype) + x.sin().mean(), x)
+
+
 def test_a_step_function_has_gradient_zero_between_its_jumps():
     x = DATA["large"]
     assert verdict(lambda x: np.floor(x) + x, x, lambda x, g: g) == "pass"

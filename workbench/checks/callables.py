@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd import enable_grad, grad
+from workbench.autograd.graph import reachable
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
 from workbench.backends.registry import get_backend
@@ -55,12 +56,16 @@ class CallableSubject(Subject):
         return arguments
 
     def call(self) -> tuple[Floats, HostDType]:
-        outputs = self.run(self.arguments_with({}))
+        arguments = self.arguments_with({})
+        outputs = self.run(arguments)
         self._output_shapes = [y.shape for y in outputs]
         values = self.to_host(outputs)
         if not values.size:
             raise ValueError("gradcheck: the function's output is empty; give it larger inputs")
-        return values[None], coarsest([np.dtype(y.dtype) for y in outputs])
+        return values[None], coarsest(self.dtypes_used(arguments, outputs))
+
+    def dtypes_used(self, arguments: list[Any], outputs: list[Any]) -> list[HostDType]:
+        return [y.dtype for y in outputs]
 
     def outputs_at(self, points: Points) -> Floats:
         def outputs(arguments: list[Any], _: int) -> list[Any]:
@@ -182,6 +187,16 @@ class TensorSubject(CallableSubject):
     def run(self, arguments: list[Any]) -> list[Tensor]:
         with enable_grad():
             return float_tensors(self.function(*arguments))
+
+    def dtypes_used(self, arguments: list[Any], outputs: list[Tensor]) -> list[HostDType]:
+        """A `.float()` on the way from the inputs to the outputs limits the whole function."""
+        on_the_way = {arguments[i]._edge()[0] for i in self._checked}
+        used = [y.dtype.dtype for y in outputs]
+        for node in reachable(y.grad_fn for y in outputs if y.grad_fn is not None):
+            if any(earlier in on_the_way for earlier, _ in node.next_functions):
+                on_the_way.add(node)
+                used += [dtype for _, dtype, _ in node.outputs if dtype.kind == "f"]
+        return used
 
     def without_graph(self, output: Tensor) -> Tensor:
         return output._new_handle(linked=False)

@@ -93,9 +93,10 @@ class Differences:
         ladder = Ladder(*np.full((4, *steps.shape), np.nan))
         noise = self._noise(probes, magnitude)
         claimed = probes.slopes(self.gradient.values)
+        grid = probes.largest(spacing(x.values, precision))
         # A float64 function may hide float32 inside, and any other may add a large constant.
-        hidden_grid = 2.0**-20 * magnitude if precision == np.float64 else 2.0**-7
-        lengths = Lengths(scale, probes.largest(spacing(x.values, precision)), hidden_grid)
+        hidden = (2.0**-20 * magnitude, 2.0**36) if precision == np.float64 else (2.0**-7, 1.0)
+        lengths = Lengths(scale, grid, *hidden)
 
         def with_rungs(wanted: Mask) -> Estimate:
             self._evaluate(probes, steps, wanted & np.isfinite(steps).any(2), noise, ladder)
@@ -103,7 +104,7 @@ class Differences:
                 return extrapolate(ladder, lengths, claimed)
             # A detour is priced by the gradient under test, so it is as wrong as that is.
             off = rms(finite(ladder.central - claimed), 1)[:, None]
-            noisier = ladder._replace(noise=ladder.noise + off * lengths.grid / 2)
+            noisier = ladder._replace(noise=ladder.noise + off * grid / 2)
             return extrapolate(noisier, lengths, claimed)
 
         rungs = np.arange(len(steps))[:, None] - first
@@ -111,7 +112,7 @@ class Differences:
             return with_rungs((rungs >= -1) & (rungs < FIRST_RUNGS)), ladder
         likeliest = whole_ladder | (rungs >= 0) & (rungs < FIRST_RUNGS)
         estimate = with_rungs(likeliest)
-        enough = enough or 8 * epsilon(precision) ** (2 / 3)
+        enough = enough or max(8 * epsilon(precision) ** (2 / 3), 1e-8)
         in_doubt = ~self._agrees(probes, estimate, enough).all(1)
         if in_doubt.any() and not whole_ladder:
             estimate = with_rungs(in_doubt & ~likeliest)

@@ -41,6 +41,7 @@ class Lengths(NamedTuple):
     scale: Floats  # The spread of the data.
     grid: Floats | float  # The spacing of the input's values.
     hidden_grid: Floats | float  # The largest step that a rounding inside might swallow.
+    hidden_noise: float = 1.0  # How many times its measured noise a wholly flat function may hide.
 
 
 def extrapolate(ladder: Ladder, lengths: Lengths, claimed: Floats | float) -> Estimate:
@@ -68,9 +69,9 @@ def extrapolate(ladder: Ladder, lengths: Lengths, claimed: Floats | float) -> Es
     # In exp(x) − 1 + x, a tiny step is swallowed by the first term, and the slope reads a clean 1.
     typical = np.maximum(np.abs(slopes), rms(finite(slopes), 1)[:, None])
     coarse_bars = bars + 4 * swallowed / small
-    tenable = (
-        (doubt > 0) & (swallowed <= lengths.hidden_grid * typical) & (coarse_bars < typical / 4)
-    )
+    is_flat = ((ladder.ahead == 0) & (ladder.behind == 0)).any(0)
+    hidden = lengths.hidden_grid * typical + is_flat * lengths.hidden_noise * ladder.noise[1:]
+    tenable = (doubt > 0) & (swallowed <= hidden) & (coarse_bars < typical / 4)
     coarse_slope, coarse_bar = _sharpest(slopes, np.where(tenable, coarse_bars, np.inf))
     off, coarse_off = np.abs(slope - claimed), np.abs(coarse_slope - claimed)
     settles_dispute = (off > bar) & (coarse_bar < off / 2) & (coarse_off < off / 2)

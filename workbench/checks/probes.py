@@ -135,7 +135,7 @@ def random_vectors(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
 
 
 def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    return rng.integers(0, 2, shape, np.int8) * 2.0 - 1.0
+    return np.where(rng.random(shape, np.float32) < 0.5, 1.0, -1.0)
 
 
 def bands(scales: Floats, movable: Mask) -> list[Mask]:

@@ -230,5 +230,6 @@ def _unconfirmed(found: Comparison) -> Comparison:
 
 def _decisive(own: Reference, sharper: Reference, formula: tuple[Comparison, ...]) -> Reference:
     """The float64 reference, unless it is unsure and turned out no sharper than the device's."""
+    unsure = sharper.verdict == "inconclusive" and any(each.verdict != "pass" for each in formula)
     no_sharper = max(each.resolution for each in formula) > own.resolution
-    return own if sharper.verdict == "inconclusive" != own.verdict and no_sharper else sharper
+    return own if unsure and no_sharper and own.verdict != "inconclusive" else sharper

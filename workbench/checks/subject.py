@@ -43,7 +43,7 @@ class Subject(ABC):
 
     @abstractmethod
     def call(self) -> tuple[Floats, HostDType]:
-        """The outputs at the inputs themselves, and their coarsest dtype. Errors are passed on."""
+        """The outputs at the inputs themselves, and the coarsest dtype used. May raise."""
 
     @abstractmethod
     def outputs_at(self, points: Points) -> Floats:
@@ -73,7 +73,7 @@ class Subject(ABC):
 
     @property
     def precision(self) -> HostDType:
-        """The coarsest dtype that goes in or comes out."""
+        """The coarsest dtype that the function is known to work in."""
         return coarsest([self._result[1], *(x.dtype for x in self.inputs)])
 
 

@@ -107,6 +107,12 @@ def compare(
         )
     elif resolution <= SHARP:
         outcome = Outcome("pass")
+    elif measurement.set_aside.any() and np.isfinite(resolution):
+        outcome = Outcome(
+            "inconclusive",
+            f"kinks or rounding blur the differences for {x.name} too much to judge the rest",
+            "Move the input off ties and zeros by adding a little noise, or use a smaller one",
+        )
     else:
         outcome = _too_blunt(x.name, gradient.precision, resolution, evidence)
 
@@ -166,7 +172,8 @@ def _with_directions(
     if off < evidence.analytic / 4:  # Then the gradient's own norm is the better estimate.
         numeric = evidence.analytic
     # Kinks that the backward pass does not betray blur every direction, but not the elements.
-    blur = min(undetectable, evidence.blur)
+    kinked = any(estimate.kink.any() for _, estimate in measurement.directions)
+    blur = min(undetectable, evidence.blur) if kinked else undetectable
     return Evidence(evidence.analytic, numeric, max(off, difference), undetectable, blur, excess)
 
 
