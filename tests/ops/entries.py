@@ -126,11 +126,14 @@ class Entry:
     aliases: Sequence[str] = ()
     operator: str | None = None  # "add" covers __add__, __radd__ and __iadd__.
     method: bool = True  # False if the method of this name has an entry of its own.
+    in_place: bool = True  # Likewise for the in-place method.
     # Dtypes that PyTorch takes and this op refuses. One that PyTorch refuses may be refused too.
     refuses: Sequence[str] = ()
     # Turns the result of either library into what is well defined, such as |v| for eigenvectors.
     observe: Callable | None = None
     # Stands in for the op on PyTorch's side, where PyTorch lacks it or differs by design.
     reference: Callable | None = None
+    mixes_devices: bool = False  # True if its tensors may be on different devices.
+    symmetric: bool = False  # True if it assumes symmetric matrices, as differences then must.
     # Multiplies the tolerance, for an op that is ill-conditioned or has many steps.
     roughness: float = 1

@@ -29,11 +29,15 @@ def inputs_of(call):
     return [leaf for leaf in leaves((call.args, call.kwargs)) if isinstance(leaf, Input)]
 
 
-def runs_on(backend, call):
-    """Whether the device has each dtype that the call insists on."""
-    named = [leaf.name for leaf in leaves((call.args, call.kwargs)) if isinstance(leaf, wb.dtype)]
-    named += [each.dtype for each in inputs_of(call) if each.dtype]
-    return all(np.dtype(name) in backend.dtypes for name in named)
+def calls_for(form, backend, smooth_only=False):
+    """The form's calls, but for those that insist on a dtype which the device lacks."""
+
+    def dtypes_in(call):
+        mentioned = leaves((getattr(wb, form.name, None), call.args, call.kwargs))
+        named = [each.name for each in mentioned if isinstance(each, wb.dtype)]
+        return {np.dtype(name) for name in named + [i.dtype for i in inputs_of(call) if i.dtype]}
+
+    return [call for call in form.calls(smooth_only) if dtypes_in(call) <= backend.dtypes]
 
 
 @functools.cache

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import workbench as wb
 from tests.ops.entries import Call, Entry, Input
 
+ONLY_FUNCTIONS_IN_PYTORCH = ("Tensor.var_mean", "Tensor.std_mean")
+
 
 def look_up(library, path):
     return functools.reduce(getattr, path.split("."), library)
@@ -23,6 +25,11 @@ class Form:
         return self.path.rpartition(".")[2]
 
     @property
+    def name_in_errors(self):
+        """A pattern for what an error message calls this op."""
+        return "index|assignment" if self.name.endswith("item__") else self.name.strip("_")
+
+    @property
     def signature(self):
         found = look_up(wb, self.path)
         return inspect.signature(found.fget if isinstance(found, property) else found)
@@ -32,6 +39,8 @@ class Form:
         if self.path == self.entry.name or not self.path.startswith("Tensor."):
             return True
         on_a_tensor = bool(call.args) and isinstance(call.args[0], Input)
+        if self.name == f"__r{self.entry.operator}__" and getattr(call.args[1], "dtype", None):
+            return False  # PyTorch promotes oddly here, but Python never makes this call.
         return on_a_tensor and not (self.name.startswith("__") and call.kwargs)
 
     def calls(self, smooth_only=False):
@@ -52,6 +61,8 @@ class Form:
             args = (args[0].clone(), *args[1:])  # A leaf may not be written to.
         if library is not wb and self.entry.reference and self.path == self.entry.name:
             result = self.entry.reference(*args, **kwargs)
+        elif library is not wb and self.path in ONLY_FUNCTIONS_IN_PYTORCH:
+            result = getattr(library, self.name)(*args, **kwargs)
         elif inspect.isdatadescriptor(found := look_up(library, self.path)):
             result = getattr(args[0], self.name)
         else:
@@ -62,6 +73,10 @@ class Form:
         return result if self.entry.observe is None else self.entry.observe(result)
 
 
+def first_forms(entries):
+    return [forms_of(entry)[0] for entry in entries]
+
+
 def _writes(name):
     return name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
 
@@ -70,7 +85,8 @@ def _writes(name):
 def forms_of(entry):
     """Every public spelling that the entry covers, starting with the one that it names."""
     paths = [entry.name, *entry.aliases]
-    methods = [name + end for name in paths for end in ("", "_") if entry.method]
+    endings = ("", "_") if entry.in_place else ("",)
+    methods = [name + end for name in paths for end in endings if entry.method]
     methods = [name.removeprefix("Tensor.") for name in methods]
     if entry.operator:
         methods += [f"__{side}{entry.operator}__" for side in ("", "r", "i")]

@@ -1,6 +1,7 @@
 """Each catalogued call gives PyTorch's values, dtypes and gradients."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -12,17 +13,19 @@ from tests.ops.evaluation import (
     Faults,
     arrays_for,
     assert_close,
+    calls_for,
     in_pytorch,
     invoke,
     leaves,
-    runs_on,
     strided,
     tensors_for,
     to_numpy,
     tolerance_of,
     weighted_gradients,
 )
-from tests.ops.forms import forms_of
+from tests.ops.forms import first_forms, forms_of
+
+NEED_CONTIGUITY = ("Tensor.view", "Tensor.view_as")
 
 
 @functools.cache
@@ -33,6 +36,23 @@ def pytorch_result(form, call, dtype):
     except REFUSALS:
         return None
     return result
+
+
+def takes(form, call):
+    """Calls are written for an entry's first form. PyTorch says which of them suit the others."""
+    try:
+        return form.path == form.entry.name or bool(exact_result(form, call, "float64"))
+    except REFUSALS:
+        return False
+
+
+def may_refuse(form, call, dtype):
+    if form.path == form.entry.name and dtype == "float64":
+        return False
+    arrays = arrays_for(call, dtype)
+    if any(x.size == 0 for x in arrays) or all(x.ndim == 0 for x in arrays):
+        call = form.calls()[0]  # With nothing to compute, PyTorch overlooks the dtype.
+    return dtype in form.entry.refuses or pytorch_result(form, call, dtype) is None
 
 
 @functools.cache
@@ -52,10 +72,9 @@ def compare(form, call, device, dtype, layout=None):
     try:
         result = invoke(form, wb, call, list(map(layout, tensors)) if layout else tensors)
     except REFUSALS as error:
-        is_listed_call = form.path == form.entry.name and dtype == "float64"
-        if is_listed_call or (theirs is not None and dtype not in form.entry.refuses):
+        if not may_refuse(form, call, dtype):
             raise
-        if form.path == form.entry.name and form.name.strip("_") not in str(error):
+        if form.path == form.entry.name and not re.search(form.name_in_errors, str(error)):
             raise AssertionError(f"the refusal does not name the op: {error}") from error
         return
 
@@ -91,8 +110,8 @@ def assert_alike(result, theirs, device):
 
 def test_floats(entries, backend, dtype):
     faults = Faults()
-    for form in [forms_of(entry)[0] for entry in entries]:
-        for call in filter(functools.partial(runs_on, backend), form.calls()):
+    for form in first_forms(entries):
+        for call in calls_for(form, backend):
             with faults.of(form, call):
                 compare(form, call, backend.name, dtype)
     faults.report()
@@ -100,8 +119,8 @@ def test_floats(entries, backend, dtype):
 
 def test_integers_and_bools(entries, backend):
     faults = Faults()
-    for form in [forms_of(entry)[0] for entry in entries]:
-        for call in filter(functools.partial(runs_on, backend), form.calls()):
+    for form in first_forms(entries):
+        for call in calls_for(form, backend):
             for dtype in ("int64", "int32", "bool"):
                 with faults.of(form, call, dtype):
                     compare(form, call, backend.name, dtype)
@@ -111,13 +130,10 @@ def test_integers_and_bools(entries, backend):
 def test_inputs_that_are_not_contiguous(entries, backend):
     faults = Faults()
     for form in [forms_of(entry)[0] for entry in entries if entry.name not in NEED_CONTIGUITY]:
-        for call in filter(functools.partial(runs_on, backend), form.calls(smooth_only=True)):
+        for call in calls_for(form, backend, smooth_only=True):
             with faults.of(form, call):
                 compare(form, call, backend.name, "float32", strided)
     faults.report()
-
-
-NEED_CONTIGUITY = ("Tensor.view", "Tensor.view_as", "Tensor.is_contiguous")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int64", "bool"])
@@ -125,7 +141,7 @@ def test_methods_operators_and_in_place_forms(entries, dtype):
     """They share the function's code on every device, so one device is enough."""
     faults = Faults()
     for form in [form for entry in entries for form in forms_of(entry)[1:]]:
-        made = [call for call in form.calls() if pytorch_result(form, call, "float64") is not None]
+        made = [call for call in form.calls() if takes(form, call)]
         assert made, f"PyTorch takes none of the calls as {form.path}"
         for call in made:
             with faults.of(form, call):
@@ -135,12 +151,16 @@ def test_methods_operators_and_in_place_forms(entries, dtype):
 
 def test_parameters_have_the_names_that_pytorch_uses(entries):
     faults = Faults()
-    for form in [forms_of(entry)[0] for entry in entries]:
-        for call in [] if form.name.startswith("__") else form.entry.calls:
-            named = form.by_keyword(call)
-            with faults.of(form, named):
-                exact_result(form, named, "float64")
-                compare(form, named, "cpu", "float64")
+    for form in [form for entry in entries for form in forms_of(entry) if "__" not in form.name]:
+        named = [form.by_keyword(call) for call in form.calls() if takes(form, call)]
+        # One of PyTorch's overloads may have names of its own, so not every call need be taken.
+        taken = [call for call in named if pytorch_result(form, call, "float64") is not None]
+        with faults.of(form, "(...)"):
+            unknown = {k for c in named for k in c.kwargs} - {k for c in taken for k in c.kwargs}
+            assert not unknown, f"PyTorch took no call with {unknown}"
+        for call in taken:
+            with faults.of(form, call):
+                compare(form, call, "cpu", "float64")
     faults.report()
 
 

@@ -105,7 +105,7 @@ def _close(
         gap = (a - b).abs()
     else:  # Large integers lose their last digits as floats.
         gap = as_floats(caller, input.long() - other.long()).abs()
-    close = (input == other) | (isfinite(gap) & (gap <= atol + rtol * b.abs()))
+    close: Tensor = (input == other) | (isfinite(gap) & (gap <= atol + rtol * b.abs()))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 

@@ -101,7 +101,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     a, b = require_tensor("cdist", x1).shape, require_tensor("cdist", x2).shape
     if min(len(a), len(b)) < 2 or a[-1] != b[-1] or p < 0:
         raise RuntimeError(
-            f"cdist: expected rows of one length and p of 0 or more, got shapes {a} and {b}, p={p}"
+            f"cdist: expected rows of one length and p of 0 or more, got {a}, {b} and p={p}"
         )
     broadcast_shape("cdist", a[:-2], b[:-2])
     require_one_device("cdist", x1, x2)

@@ -40,6 +40,7 @@ ENTRIES = [
     unary("abs", at=[0.0, inf, -inf], operator="abs"),
     unary("relu", at=[0.0, inf, -inf, nan]),
     unary("sign"),
+    unary("trunc", at=[0.0, 1.0, -0.5]),
     unary("floor", at=[0.0, 1.0, -0.5]),
     unary("ceil", at=[0.0, 1.0, -0.5]),
     unary(
@@ -66,6 +67,20 @@ ENTRIES = [
         ],
         bad=[Bad(Call(Values(3)), "None"), Bad(Call(Values(3), Values(4)), "(3,)", "(4,)")],
         aliases=["clip"],
+    ),
+    *[
+        Entry(
+            name,
+            [Call(Values(3, 4), 0.5), Call(Values(), 1), Call(Values(3, 4), Values(4))],
+            kinks=[Call(Exactly([0.0, nan]), 0)],
+            bad=[Bad(Call(Values(3), Values(4)), "(3,)", "(4,)")],
+        )
+        for name in ("clamp_min", "clamp_max")
+    ],
+    Entry(
+        "nan_to_num",
+        [Call(Values(3, 4)), Call(Values(), 1.0, 2.0, -3.0)],
+        kinks=[Call(Exactly([1.0, nan, inf, -inf]), nan=5.0, posinf=6.0, neginf=-7.0)],
     ),
     Entry(
         "masked_fill",

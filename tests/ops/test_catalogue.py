@@ -1,0 +1,91 @@
+"""The catalogue leaves out no public op and no parameter, and the manual lists what it holds."""
+
+import importlib
+import inspect
+import re
+from collections import Counter
+from pathlib import Path
+
+import workbench as wb
+from tests.ops.catalogue import ENTRIES
+from tests.ops.evaluation import Faults
+from tests.ops.forms import first_forms, forms_of
+
+MODULES = ("linalg", "nn.functional")
+COVERED = [form.path for entry in ENTRIES for form in forms_of(entry)]
+
+# Public names that compute no tensor from tensors, or do so at random. Other tests cover them.
+NOT_OPS = {
+    "dtypes and devices": """
+        DeviceUnavailableError Size bool device devices double dtype float float16 float32 float64
+        get_default_device get_default_dtype half int int32 int64 long set_default_device
+        set_default_dtype Tensor.cpu Tensor.cuda
+    """,
+    "creation": """
+        Tensor arange as_tensor empty empty_like eye from_dlpack from_numpy full full_like linspace
+        ones ones_like tensor zeros zeros_like Tensor.new_full Tensor.new_ones Tensor.new_zeros
+    """,
+    "sampling": """
+        Generator bernoulli default_generator manual_seed multinomial normal rand rand_like randint
+        randint_like randn randn_like randperm Tensor.bernoulli Tensor.bernoulli_
+        Tensor.multinomial Tensor.normal_ Tensor.uniform_
+    """,
+    "autograd": """
+        detach enable_grad is_grad_enabled no_grad set_grad_enabled Tensor.backward Tensor.data
+        Tensor.detach Tensor.grad Tensor.grad_fn Tensor.is_leaf Tensor.register_hook
+        Tensor.requires_grad Tensor.requires_grad_ Tensor.retain_grad Tensor.retains_grad
+    """,
+    "facts about a tensor": """
+        is_tensor numel Tensor.device Tensor.dim Tensor.dtype Tensor.element_size
+        Tensor.is_contiguous Tensor.is_cuda Tensor.is_floating_point Tensor.name Tensor.ndim
+        Tensor.nelement Tensor.numel Tensor.shape Tensor.size
+    """,
+    "to the host": "Tensor.item Tensor.numpy Tensor.tolist load save",
+    "tools": "check_statistics gradcheck load_recording record show linalg.LinAlgError",
+}
+OPERATORS = re.compile(
+    r"__([ri]?(add|sub|mul|matmul|truediv|floordiv|mod|pow|and|or|xor|[lr]shift)"
+    r"|eq|ne|[lg][te]|neg|pos|abs|invert|[gs]etitem)__"
+)
+
+
+def public_names():
+    modules = {name: importlib.import_module(f"workbench.{name}") for name in MODULES}
+    names = [name for name in wb.__all__ if not inspect.ismodule(getattr(wb, name))]
+    names += [f"{path}.{name}" for path, module in modules.items() for name in module.__all__]
+    members = [name for name in dir(wb.Tensor) if name[0] != "_" or OPERATORS.fullmatch(name)]
+    return {*names, *[f"Tensor.{name}" for name in members]}
+
+
+def test_every_public_op_has_an_entry():
+    excused = {name for names in NOT_OPS.values() for name in names.split()}
+    assert public_names() - excused - set(COVERED) == set()
+    assert excused & set(COVERED) == set()
+
+
+def test_no_op_has_two_entries():
+    assert [path for path, count in Counter(COVERED).items() if count > 1] == []
+
+
+def test_every_parameter_is_passed_and_every_default_is_used():
+    faults = Faults()
+    for form in first_forms(ENTRIES):
+        passed = [form.signature.bind(*call.args, **call.kwargs).arguments for call in form.calls()]
+        for name, parameter in form.signature.parameters.items():
+            with faults.of(form, f"({name})"):
+                assert any(name in each for each in passed), "no call passes it"
+                is_optional = parameter.default is not parameter.empty
+                assert not (is_optional and all(name in each for each in passed)), (
+                    "no call omits it"
+                )
+    faults.report()
+
+
+def test_the_manual_lists_the_catalogue():
+    manual = (Path(__file__).parents[2] / "docs" / "ops.md").read_text(encoding="utf-8")
+    listed = []
+    for prefix, names in re.findall(r"^\| [^|]+ \| `(\S+\.)` \| (.+) \|$", manual, re.MULTILINE):
+        place = {"wb.": "", "x.": "Tensor."}.get(prefix, prefix.removeprefix("wb."))
+        listed += [place + name for name in re.findall(r"`(\w+)`", names)]
+    catalogued = [name for entry in ENTRIES for name in (entry.name, *entry.aliases)]
+    assert sorted(listed) == sorted(name for name in catalogued if "__" not in name)
