@@ -2,8 +2,8 @@
 
 from workbench.recording.capture import record
 from workbench.recording.layout import LayoutError
-from workbench.recording.nodes import Node
+from workbench.recording.nodes import Mark, Node
 from workbench.recording.recording import Recording
 from workbench.recording.values import Value
 
-__all__ = ["LayoutError", "Node", "Recording", "Value", "record"]
+__all__ = ["LayoutError", "Mark", "Node", "Recording", "Value", "record"]

@@ -2,31 +2,47 @@
 
 import importlib
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from workbench.autograd.graph import GradFn
 from workbench.recording.captions import byte_size, counted
 from workbench.recording.dot import to_dot
 from workbench.recording.layout import lay_out
-from workbench.recording.nodes import Link, Node
+from workbench.recording.nodes import Link, Mark, Node
 from workbench.recording.svg import draw_graph
+from workbench.recording.values import Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
     """A graph, what each node saved, and the gradient that reached it."""
 
-    nodes: tuple[Node, ...]  # In the order of the forward pass.
+    nodes: tuple[Node, ...]  # In the order of the forward pass. Backward takes them in reverse.
     roots: tuple[Link, ...]  # The outputs, where backward starts.
     notes: tuple[str, ...]  # What a reader should know, such as why values are missing.
+    seeds: tuple[Value, ...] = ()  # The gradient that starts at each root, if that is known.
+    marks: Mapping[int, Mark] = field(default_factory=dict)  # By position in `nodes`.
+    # The live node behind each of `nodes`. This alone is not plain data: only our own engine
+    # fills it, no file holds it, and nothing needs it but running a rule again.
+    grad_fns: tuple[GradFn, ...] = ()
+
+    def marked(self, marks: Mapping[int, Mark]) -> Self:
+        """The same recording, with these nodes pointed out in every drawing of it."""
+        if strays := [position for position in marks if not 0 <= position < len(self.nodes)]:
+            raise IndexError(
+                f"marked: there is no node {strays[0]}. The keys are positions in .nodes, from 0 "
+                f"to {len(self.nodes) - 1}"
+            )
+        return replace(self, marks=dict(marks))
 
     @property
     def saved_bytes(self) -> int:
-        """The memory that the saved values hold. Storage shared between them counts once."""
-        storages = {
-            (value.device, value.storage) for node in self.nodes for value in node.saved.values()
-        }
+        """The memory that saved values hold after the forward pass. Shared storage counts once."""
+        kept = (node for node in self.nodes if node.restored_by is None)
+        storages = {(value.device, value.storage) for node in kept for value in node.saved.values()}
         return sum(storage.nbytes for _, storage in storages if storage is not None)
 
     @property

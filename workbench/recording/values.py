@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -9,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from workbench.backends.protocol import Array, Backend, Shape, Spans, Storage
+from workbench.backends.protocol import Array, Backend, HostDType, Shape, Spans, Storage
 from workbench.backends.registry import get_backend
 
 RELEASED = (
@@ -17,6 +18,12 @@ RELEASED = (
     "pass it retain_graph=True. Otherwise only the newest pass stays readable, within the budget "
     "set by wb.autograd.keep_last_pass(bytes)"
 )
+
+
+@functools.cache
+def dtype_name(dtype: HostDType) -> str:
+    """NumPy works the name out anew each time, which takes longer than a small op."""
+    return dtype.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +41,7 @@ class Value:
 
     @classmethod
     def on_device(cls, array: Array, backend: Backend) -> Self:
-        return cls(array.shape, array.dtype.name, backend.name, array, backend)
+        return cls(array.shape, dtype_name(array.dtype), backend.name, array, backend)
 
     @classmethod
     def on_host(cls, values: ArrayLike) -> Self:

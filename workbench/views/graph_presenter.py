@@ -1,6 +1,7 @@
 """A recording as a scene."""
 
 import dataclasses
+import itertools
 
 from workbench.backends.protocol import Storage
 from workbench.recording import Node, Recording, Value
@@ -13,6 +14,8 @@ from workbench.views.presenter import Json, Presenter
 LONGEST_SETTING = 80
 LONGEST_SOURCE_LINE = 240
 
+_scene_ids = itertools.count()
+
 
 class GraphPresenter(Presenter):
     def __init__(self, recording: Recording) -> None:
@@ -24,6 +27,7 @@ class GraphPresenter(Presenter):
         root = recording.roots[0].node
         self.scene = {
             "kind": "graph",
+            "id": next(_scene_ids),
             "title": one_line(recording.nodes[root].label) or "Backward graph",
             "headline": recording.headline,
             "notes": recording.notes,

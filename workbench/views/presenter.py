@@ -15,6 +15,7 @@ from workbench.recording.values import Value
 Json: TypeAlias = dict[str, Any]
 
 MOST_ELEMENTS_SENT = 2**17
+OUT_OF_DATE = "this view is out of date: run its cell again"
 
 # Never reused, so that a request from an older scene cannot get another tensor's values.
 _tensor_ids = itertools.count()
@@ -37,6 +38,7 @@ class Presenter(ABC):
 
     def __init__(self) -> None:
         self._offered: dict[int, _Offered] = {}
+        self._embedded: dict[int, Presenter] = {}  # By the "id" in their scenes.
 
     @abstractmethod
     def picture(self) -> str:
@@ -46,13 +48,31 @@ class Presenter(ABC):
     def text(self) -> str:
         """The view in words, for where not even a picture can be shown."""
 
+    def standalone_scene(self) -> Json:
+        """The scene for a host with no kernel, which answers only "summary" and "slice"."""
+        return self.scene
+
     def answer(self, kind: str, body: Json) -> Reply:
+        if "graph" in body:
+            return self._find_embedded(body["graph"]).answer(kind, body)
         match kind:
             case "summary":
                 return self._summary(self._find(body["tensor"]))
             case "slice":
                 return self._slice(self._find(body["tensor"]), body["spans"])
         raise ValueError(f"this view has no answer to a {kind!r} request")
+
+    def _embed(self, inner: "Presenter") -> Json:
+        """The scene of a graph that is shown within this view. Its requests are passed on."""
+        self._offered.update(inner._offered)
+        inner._offered, inner._embedded = self._offered, self._embedded
+        self._embedded[inner.scene["id"]] = inner
+        return inner.scene
+
+    def _find_embedded(self, id: int) -> "Presenter":
+        if id not in self._embedded:
+            raise LookupError(OUT_OF_DATE)
+        return self._embedded[id]
 
     def _offer(self, value: Value, measured: NDArray[np.bool_] | None = None) -> Json:
         """A reference by which the view can ask for `value`. Only `measured` elements count."""
@@ -64,7 +84,7 @@ class Presenter(ABC):
 
     def _find(self, id: int) -> _Offered:
         if id not in self._offered:
-            raise LookupError("this view is out of date: run its cell again")
+            raise LookupError(OUT_OF_DATE)
         return self._offered[id]
 
     def _summary(self, offered: _Offered) -> Reply:

@@ -14,6 +14,7 @@ function sharersOf({ saved, value }: GraphNode, { storages }: GraphScene): Set<n
   return new Set(holders.map(({ node }) => node));
 }
 
+/** Another view may hold one of these: its presenter gets the scene from `_embed`. */
 export function graphView(
   scene: GraphScene,
   transport: Transport,
