@@ -106,3 +106,8 @@ def test_a_missing_dtype_says_what_to_use(portable):
     ):
         with pytest.raises(TypeError, match=r"has no float64\. Use one of .*float32"):
             attempt()
+
+
+def test_opening_the_device_after_pygraphviz_does_not_crash(gpu, run_python):
+    done = run_python("import pygraphviz, workbench as wb; print('wgpu' in wb.devices())")
+    assert done.stdout == "True\n"
