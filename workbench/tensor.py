@@ -139,6 +139,9 @@ class Tensor(Exportable):
             raise TypeError("a 0-d tensor has no length and no rows; read it with .item()")
         return self.shape[0]
 
+    def __contains__(self, value: OperandLike) -> builtins.bool:
+        return builtins.bool(self.eq(value).any())
+
     def __iter__(self) -> Iterator[Tensor]:
         return (self[row] for row in range(len(self)))
 
