@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from workbench.autograd.calls import kept_call
 from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.graph import NO_EDGE, Edge, GradFn, Gradients
 from workbench.autograd.saved import SavedTensors, SavedValue
@@ -43,6 +44,8 @@ class Function:
             x._current()._edge() if is_tensor(x) and state.recording else NO_EDGE for x in inputs
         )
         ctx = FunctionCtx(tuple(node is not None for node, _ in edges))
+        # Before forward, which may write to its inputs.
+        call = kept_call(inputs, ()) if state.keeping_calls else None
         with grad_mode(False):
             if cls.setup_context is None:
                 result = cls.forward(ctx, *inputs)
@@ -58,7 +61,10 @@ class Function:
             )
         if not any(ctx.needs_input_grad):
             return result
-        outputs = FunctionNode(cls, ctx).record(inputs, edges, returned)
+        node = FunctionNode(cls, ctx)
+        outputs = node.record(inputs, edges, returned)
+        if call is not None:
+            node.call = kept_call(call.inputs, [y for y in outputs if is_tensor(y)])
         return outputs if isinstance(result, tuple) else outputs[0]
 
 
@@ -118,6 +124,16 @@ class FunctionNode(GradFn):
             if not name.startswith("_") and name != "needs_input_grad"
         }
 
+    def run_again(self, *inputs: Any) -> Sequence[Tensor]:
+        result = self.function.apply(*inputs)
+        return [y for y in (result if isinstance(result, tuple) else (result,)) if is_tensor(y)]
+
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(itertools.islice(_input_names(self.function), len(self.next_functions)))
+
+    def plain_inputs(self) -> dict[int, object]:
+        return self._plain_inputs
+
     def record(
         self, inputs: Sequence[Any], edges: tuple[Edge, ...], returned: tuple[Any, ...]
     ) -> tuple[Any, ...]:
@@ -130,6 +146,7 @@ class FunctionNode(GradFn):
         self._input_layouts = [
             (x.shape, x.dtype.dtype, x._backend) if is_tensor(x) else None for x in inputs
         ]
+        self._plain_inputs = {position: x for position, x in enumerate(inputs) if _is_plain(x)}
         self._join_graph(edges, [outputs[position] for position in self._positions])
 
         known: dict[int, tuple[str, Edge | int]] = {}
@@ -246,6 +263,13 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         )
 
     return run
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it is certain to hold no memory worth freeing, as a dim or a shape is."""
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, (int, float, str))
 
 
 def _input_names(function: type[Function]) -> Iterator[str]:

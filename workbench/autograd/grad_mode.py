@@ -10,6 +10,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 class _State(threading.local):
     recording = True
+    keeping_calls = False
 
 
 state = _State()

@@ -7,7 +7,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.autograd.grad_mode import state
 from workbench.autograd.saved import SavedTensors, SavedValue
@@ -15,6 +15,7 @@ from workbench.autograd.source import CallSite, Source, call_site, locate
 from workbench.backends.protocol import Array, Backend, HostDType, Shape
 
 if TYPE_CHECKING:
+    from workbench.autograd.calls import Call
     from workbench.tensor import Tensor
 
 # A node, and which of its outputs. The node is None for an input that needs no gradient.
@@ -37,6 +38,7 @@ class GradFn:
     serial_number: int  # Larger than that of any node that this one points at.
     saved: Mapping[str, SavedValue] = MappingProxyType({})
     cache: object = None  # For a fused kernel only. A rule that read it would lose its derivative.
+    call: Call | None = None  # Only a node that was made under `keeping_calls` has one.
     released = False
     checkpointed = False  # Its values exist only from a checkpoint's turn until its own.
     ran_on_host = False  # The device has no kernel for this op.
@@ -64,6 +66,18 @@ class GradFn:
 
     def recompute(self) -> None:
         """Give older nodes their values back, if this is a checkpoint that took them away."""
+
+    def run_again(self, *inputs: Any) -> Sequence[Tensor]:
+        """The same op with the same settings on other inputs. It makes a node of its own."""
+        raise NotImplementedError(f"{self.name()} is not an op, so it cannot run again")
+
+    def input_names(self) -> tuple[str, ...]:
+        """A name for each of `next_functions`. An input that is saved is usually saved under it."""
+        return tuple(f"input_{position}" for position in range(len(self.next_functions)))
+
+    def plain_inputs(self) -> dict[int, object]:
+        """By position, the inputs that are not tensors, as far as the node remembers them."""
+        return {}
 
     def settings(self) -> dict[str, object]:
         """The arguments of the call, other than tensors."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 
+from workbench.autograd.calls import kept_call
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, GradFn, Gradients
 from workbench.autograd.saved import SavedValue
@@ -88,6 +89,8 @@ class Op(GradFn):
     def _record(self, inputs: Sequence[Any], outputs: list[Tensor]) -> None:
         edges = tuple([x._edge() if isinstance(x, Variable) else NO_EDGE for x in inputs])
         self._join_graph(edges, outputs)
+        if state.keeping_calls:
+            self.call = kept_call(inputs, outputs)
         for index, output in enumerate(outputs):
             if output._array.dtype.kind == "f":
                 output._link(self, index)
@@ -141,7 +144,19 @@ class Op(GradFn):
         inputs = [
             replaced[i] if i in replaced else self._read(self._input_names[i]) for i in range(count)
         ]
-        return dataclasses.replace(self)(*inputs)  # type: ignore[type-var]
+        return self.run_again(*inputs)[0]
+
+    def run_again(self, *inputs: Any) -> Sequence[Tensor]:
+        return dataclasses.replace(self).apply(*inputs)  # type: ignore[type-var]
+
+    def input_names(self) -> tuple[str, ...]:
+        count, names = len(self.next_functions), self._input_names
+        # A forward that takes *parts has one name for them all.
+        return names[:count] if count <= len(names) else super().input_names()
+
+    def plain_inputs(self) -> dict[int, object]:
+        names = enumerate(self._input_names)
+        return {position: self._numbers[name] for position, name in names if name in self._numbers}
 
     def _read(self, name: str) -> Tensor | Number:
         return self._numbers[name] if name in self._numbers else self.unpack(name)

@@ -5,7 +5,16 @@ To follow a check through the source, read `functions`, `rows`, `differences`, `
 """
 
 from workbench.checks.functions import GradcheckError, gradcheck, gradcheck_or_raise
+from workbench.checks.nodes import check_node
 from workbench.checks.report import Report, Row
 from workbench.checks.statistics import check_statistics
 
-__all__ = ["GradcheckError", "Report", "Row", "check_statistics", "gradcheck", "gradcheck_or_raise"]
+__all__ = [
+    "GradcheckError",
+    "Report",
+    "Row",
+    "check_node",
+    "check_statistics",
+    "gradcheck",
+    "gradcheck_or_raise",
+]
