@@ -97,7 +97,7 @@ class Optimizer:
         numbers = {parameter: number for number, parameter in enumerate(self._parameters())}
         return {
             "state": {
-                n: copy.deepcopy(self.state[p]) for p, n in numbers.items() if p in self.state
+                n: copy.deepcopy(self.state[p]) for p, n in numbers.items() if self.state.get(p)
             },
             "param_groups": [
                 group | {"params": [numbers[parameter] for parameter in group["params"]]}

@@ -4,6 +4,7 @@ import math
 
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array
+from workbench.dtypes import bool_
 from workbench.nn.functional.arguments import check_parameter
 from workbench.ops.arguments import require_tensor
 from workbench.ops.shape import Permute, broadcasts_to, reshaped
@@ -56,7 +57,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"linear: the bias has shape {bias.shape}, but a weight of shape {weight.shape} "
             f"needs {weight.shape[:-1]}"
         )
-    if weight.ndim == 1 or not input.is_floating_point():
+    if input.dtype is bool_:
+        raise RuntimeError("linear: expected numbers, got bools; convert them with .float()")
+    if weight.ndim == 1:
         product = input @ weight.t()
         return product if bias is None else product + bias
     return Linear()(input, weight, bias)

@@ -6,7 +6,7 @@ from workbench.autograd.grad_mode import no_grad
 from workbench.autograd.op import Op, on_tensors
 from workbench.backends.protocol import Shape
 from workbench.nn.functional.arguments import first_outside, host_integers, require_one_device
-from workbench.ops.arguments import as_int, require_tensor
+from workbench.ops.arguments import as_int, require_floats
 from workbench.ops.gathering import Index, ScatterAdd
 from workbench.ops.operands import constant, widened
 from workbench.ops.shape import reshaped
@@ -77,15 +77,16 @@ def embedding(
 
 
 def _shorten_rows(weight: Tensor, used: Tensor, max_norm: float, norm_type: float) -> None:
+    require_floats("embedding", weight)
     with no_grad():
         rows = weight[used]
         norms = rows.norm(norm_type, 1, keepdim=True)
         weight[used] = (rows * (max_norm / (norms + 1e-7))).where(norms > max_norm, rows)
 
 
-def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """A new last dim, with 1 at each label and 0 elsewhere. −1 means the largest label plus 1."""
-    labels = host_integers("one_hot", "the tensor", require_tensor("one_hot", tensor))
+    labels = host_integers("one_hot", "the input", input)
     count = as_int("one_hot", "num_classes", num_classes)
     if count == -1 and labels.size:
         count = max(int(labels.max()) + 1, 1)
@@ -97,4 +98,4 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         raise RuntimeError(
             f"one_hot: label {bad} is out of range for {count} classes; use 0 to {count - 1}"
         )
-    return (tensor.unsqueeze(-1) == constant(np.arange(count), tensor)).long()
+    return (input.unsqueeze(-1) == constant(np.arange(count), input)).long()

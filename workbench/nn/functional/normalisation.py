@@ -15,7 +15,7 @@ from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Dims, Shape
 from workbench.dtypes import float32, float64
 from workbench.nn.functional.arguments import check_parameter, float_input
-from workbench.ops.arguments import as_int, as_ints, tensor_function
+from workbench.ops.arguments import as_int, as_ints, reduced_dims, tensor_function
 from workbench.ops.operands import widened
 from workbench.ops.shape import reshaped
 from workbench.tensor import Tensor
@@ -273,4 +273,5 @@ def normalize(
 ) -> Tensor:
     """x / max(‖x‖ₚ, eps) along `dim`."""
     x = widened(float_input("normalize", input))
-    return (x / x.norm(p, dim, keepdim=True).clamp(min=eps)).to(input.dtype)
+    dims = reduced_dims("normalize", dim, x.shape)
+    return (x / x.norm(p, dims, keepdim=True).clamp(min=eps)).to(input.dtype)

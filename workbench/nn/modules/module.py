@@ -30,11 +30,11 @@ class Module:
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Module | None]
     _unsaved_buffers: set[str]
-    _hooks: ForwardHooks
+    _around_forward: ForwardHooks
 
     def __init__(self) -> None:
         vars(self).update({register: {} for register in _REGISTERS})
-        vars(self).update(training=True, _unsaved_buffers=set(), _hooks=ForwardHooks())
+        vars(self).update(training=True, _unsaved_buffers=set(), _around_forward=ForwardHooks())
 
     def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(
@@ -45,19 +45,20 @@ class Module:
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._hooks.run(self, args, kwargs) if self._hooks else self.forward(*args, **kwargs)
+        hooks = self._around_forward
+        return hooks.run(self, args, kwargs) if hooks else self.forward(*args, **kwargs)
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args)` before each forward. It may return other args."""
-        return RemovableHandle(self._hooks.before, hook, prepend, with_kwargs)
+        return RemovableHandle(self._around_forward.before, hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args, output)` after each forward. It may return another output."""
-        return RemovableHandle(self._hooks.after, hook, prepend, with_kwargs)
+        return RemovableHandle(self._around_forward.after, hook, prepend, with_kwargs)
 
     def __getattr__(self, name: str) -> Any:
         attributes = vars(self)

@@ -1,0 +1,51 @@
+import math
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.nn.utils import clip_grad_norm_, clip_grad_value_
+
+
+def with_gradients(*gradients, **place):
+    parameters = [wb.zeros(len(g), requires_grad=True, **place) for g in gradients]
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.grad = wb.tensor(gradient, **place)
+    return parameters
+
+
+@pytest.mark.parametrize(("norm_type", "norm"), [(2, 13), (1, 19), (math.inf, 12), ("inf", 12)])
+def test_gradients_shrink_alike_to_the_largest_norm(norm_type, norm, device, dtype):
+    a, b = with_gradients([3.0, -4.0], [12.0], device=device, dtype=dtype)
+    unused = wb.zeros(1, requires_grad=True)
+    assert clip_grad_norm_([a, unused, b], 2, norm_type).item() == pytest.approx(norm)
+    found = a.grad.tolist() + b.grad.tolist()
+    np.testing.assert_allclose(found, np.array([3, -4, 12]) * 2 / norm, rtol=2e-3)
+
+
+def test_a_small_gradient_is_left_alone():
+    (a,) = with_gradients([3.0, -4.0])
+    clip_grad_norm_(a, 6)
+    assert a.grad.tolist() == [3, -4]
+
+
+def test_a_gradient_whose_square_overflows_is_still_clipped():
+    (a,) = with_gradients([3e30, -4e30])
+    clip_grad_norm_(a, 1, error_if_nonfinite=True)
+    assert a.grad.tolist() == pytest.approx([0.6, -0.8])
+
+
+def test_a_norm_that_is_not_finite_raises_if_asked():
+    with pytest.raises(RuntimeError, match="norm is nan"):
+        clip_grad_norm_(with_gradients([math.nan]), 1, error_if_nonfinite=True)
+
+
+def test_a_spent_iterator_warns():
+    with pytest.warns(UserWarning, match="only once"):
+        assert clip_grad_norm_(iter([]), 1).item() == 0
+
+
+def test_values_are_clamped(device):
+    (a,) = with_gradients([3.0, -4.0, 0.5], device=device)
+    clip_grad_value_([a], 2)
+    assert a.grad.tolist() == [2, -2, 0.5]
