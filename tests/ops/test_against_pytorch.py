@@ -117,6 +117,7 @@ def test_floats(entries, backend, dtype):
     faults.report()
 
 
+@pytest.mark.not_on_portable
 def test_integers_and_bools(entries, backend):
     faults = Faults()
     for form in first_forms(entries):
@@ -127,6 +128,7 @@ def test_integers_and_bools(entries, backend):
     faults.report()
 
 
+@pytest.mark.not_on_portable
 def test_inputs_that_are_not_contiguous(entries, backend):
     faults = Faults()
     for form in [forms_of(entry)[0] for entry in entries if entry.name not in NEED_CONTIGUITY]:

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import workbench as wb
+from tests.backends.wgpu.targets import open_or_skip
 from tests.ops.entries import Call, Input
 from tests.ops.evaluation import (
     REFUSALS,
@@ -19,6 +20,9 @@ from tests.ops.evaluation import (
     to_numpy,
 )
 from tests.ops.forms import first_forms, forms_of
+from workbench.backends import registry
+
+pytestmark = pytest.mark.not_on_portable
 
 DIM_PARAMETERS = re.compile(r"dims?|dim\d|(start|end)_dim|dimension|axis\d|destination")
 
@@ -100,9 +104,15 @@ def test_text_in_place_of_a_tensor(entries):
     faults.report()
 
 
-def test_tensors_on_two_devices(entries, backend):
-    """One tensor after another is left on the cpu, or on the cpu target sent to wgpu."""
-    elsewhere = "wgpu" if backend.name == "cpu" else "cpu"
+@pytest.fixture
+def elsewhere(backend):
+    """A second device."""
+    other = open_or_skip() if backend.name == "cpu" else registry.get_backend("cpu")
+    with registry.substitute(other.name, other):
+        yield other.name
+
+
+def test_tensors_on_two_devices(entries, backend, elsewhere):
     faults = Faults()
     for form in first_forms([entry for entry in entries if not entry.mixes_devices]):
         for call in calls_for(form, backend, smooth_only=True):

@@ -87,5 +87,8 @@ def test_the_manual_lists_the_catalogue():
     for prefix, names in re.findall(r"^\| [^|]+ \| `(\S+\.)` \| (.+) \|$", manual, re.MULTILINE):
         place = {"wb.": "", "x.": "Tensor."}.get(prefix, prefix.removeprefix("wb."))
         listed += [place + name for name in re.findall(r"`(\w+)`", names)]
-    catalogued = [name for entry in ENTRIES for name in (entry.name, *entry.aliases)]
-    assert sorted(listed) == sorted(name for name in catalogued if "__" not in name)
+    catalogued = {name for entry in ENTRIES for name in (entry.name, *entry.aliases)}
+    implied = {f"Tensor.{name}" for name in catalogued} | {
+        name for name in catalogued if "__" in name
+    }
+    assert sorted(listed) == sorted(catalogued - implied)

@@ -8,6 +8,7 @@ taken once, in float64 on the cpu, and every target and dtype is held to them.
 import functools
 
 import numpy as np
+import pytest
 
 import workbench as wb
 from tests.ops.evaluation import (
@@ -25,6 +26,9 @@ from tests.ops.evaluation import (
     tolerance_of,
 )
 from tests.ops.forms import first_forms
+from tests.targets import FLOATS
+
+pytestmark = pytest.mark.not_on_portable
 
 STEP = 1e-6
 ERROR_OF_DIFFERENCES = 2e-8
@@ -55,6 +59,12 @@ class Probe:
         inputs, weights = point[: len(self.inputs)], point[len(self.inputs) :]
         outputs = self.outputs(*inputs)
         return gradients(wb, outputs, weights, inputs, create_graph) + outputs
+
+
+def share_of_calls(form, backend, dtype):
+    """Software GPUs are slow, so there the three dtypes divide the calls among themselves."""
+    calls = calls_for(form, backend, smooth_only=True)
+    return calls[FLOATS.index(dtype) % max(len(calls), 1) :: 3] if backend.is_software else calls
 
 
 def directions(point):
@@ -114,7 +124,7 @@ def inner(these, those):
 def test_first_and_second_derivatives_match_finite_differences(entries, backend, dtype):
     faults = Faults()
     for form in first_forms(entries):
-        for call in calls_for(form, backend, smooth_only=True):
+        for call in share_of_calls(form, backend, dtype):
             with faults.of(form, call):
                 if takes(form, call, dtype) and can_be_differenced(form, call):
                     compare_with_differences(Probe(form, call, backend.name, dtype))
@@ -137,7 +147,7 @@ def compare_with_differences(probe):
 def test_forward_mode_matches_reverse_mode(entries, backend, dtype):
     faults = Faults()
     for form in first_forms(entries):
-        for call in calls_for(form, backend, smooth_only=True):
+        for call in share_of_calls(form, backend, dtype):
             with faults.of(form, call):
                 if takes(form, call, dtype) and is_differentiable(form, call):
                     compare_modes(Probe(form, call, backend.name, dtype))

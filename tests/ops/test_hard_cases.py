@@ -58,11 +58,14 @@ def test_a_quotient_has_its_slope_where_the_square_of_the_divisor_is_lost(leaf, 
         check(slope(leaf(3 * scale) / divisor, divisor), -3 / scale)
 
 
-def test_scaled_sums_do_not_overflow_on_the_way(leaf, dtype):
+def test_lerp_and_round_do_not_overflow_on_the_way(leaf, dtype):
     half = float(np.finfo(dtype).max) / 2
     check(leaf(-1.5 * half).lerp(leaf(1.5 * half), 0.75), 0.75 * half)
     check(leaf([half, 1.25]).round(decimals=2), [half, 1.25])
-    narrow = leaf(40000).half()
+
+
+def test_a_scaled_float16_term_may_be_larger_than_float16_holds():
+    narrow = wb.tensor(40000, dtype=wb.float16)
     check(narrow.sub(narrow, alpha=2), -40000)
     check(narrow.addcmul(narrow, narrow, value=-(2.0**-15)), 40000 - 40000**2 / 2**15)
 
@@ -201,3 +204,39 @@ def test_a_0d_cpu_tensor_may_meet_any_device(leaf):
     for y in (x * two, two / x, x.clamp(two), x.masked_fill(x > 1, two), wb.where(x > 1, two, 0)):
         assert y.device == x.device
         assert slope(y, two).device == "cpu"
+
+
+def test_truncating_division_drops_the_fraction_of_the_rounded_quotient(device):
+    x = wb.tensor([1.0, -1.0], device=device)
+    assert x.div(0.1, rounding_mode="trunc").tolist() == [10, -10]
+    assert x.div(0.1, rounding_mode="floor").tolist() == [9, -10]
+
+
+def test_lerp_is_exact_at_its_ends_and_between_equal_ones(leaf):
+    start, end = leaf([0.1, 1000]), leaf([0.7, 0.001])
+    for weight, expected in [(0, start), (1, end), (leaf([1.0]), end)]:
+        assert start.lerp(end, weight).tolist() == expected.tolist()
+    assert all(start.lerp(start, weight).equal(start) for weight in np.linspace(0, 1, 12))
+
+
+def test_in_asks_about_elements_at_any_depth(leaf):
+    x = leaf([[1, 2], [3, 4]])
+    assert 4 in x
+    assert 5 not in x
+
+
+def test_windows_follow_their_tensor_but_take_no_writes(device):
+    x = wb.zeros(3, device=device)
+    windows = x.unfold(0, 2, 1)
+    x[1] = 5
+    assert windows.tolist() == [[0, 5], [5, 0]]
+    with pytest.raises(RuntimeError, match=r"unfold.*clone"):
+        windows[0, 0] = 1
+
+
+def test_a_tensor_reshaped_in_place_still_shares_its_memory(device):
+    x = wb.zeros(2, 2, device=device)
+    row, column = x[0], x[:, 1]
+    row.unsqueeze_(1)[1, 0] = 5
+    x.t_()[1, 1] = 7
+    assert (x.tolist(), row.tolist(), column.tolist()) == ([[0, 0], [5, 7]], [[0], [5]], [5, 7])

@@ -118,6 +118,8 @@ def div(input: OperandLike, other: OperandLike, *, rounding_mode: str | None = N
     a, b = _dividend_and_divisor("div", input, other)
     if rounding_mode == "floor":
         return FloorDivide()(a, b)
+    if result_type(a, b).is_floating_point:
+        return TruncDivide()(a, b)
     size = FloorDivide()(abs(a), abs(b))
     return (-size).where((a < 0) ^ (b < 0), size)
 
@@ -146,6 +148,17 @@ class FloorDivide(BinaryOp):
 def floor_divide(input: OperandLike, other: OperandLike) -> Tensor:
     """input // other"""
     return FloorDivide()(*_dividend_and_divisor("floor_divide", input, other))
+
+
+class TruncDivide(FloorDivide):
+    """∂L/∂a = 0
+    ∂L/∂b = 0"""
+
+    def forward(self, input: Array, other: Array) -> Array:
+        backend = self.backend
+        quotient = backend.binary("div", input, other)
+        up, down = backend.unary("ceil", quotient), backend.unary("floor", quotient)
+        return backend.where(backend.compare("lt", quotient, 0), up, down)
 
 
 class Remainder(BinaryOp):

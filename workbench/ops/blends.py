@@ -20,8 +20,13 @@ def lerp(input: Tensor, end: Tensor, weight: OperandLike) -> Tensor:
     require_floats("lerp", input)
     given = aligned("lerp", input, require_tensor("lerp", end), as_operand("lerp", weight, input))
     a, b, w = (widened(x) if is_tensor(x) else x for x in given)
-    # Each end is scaled on its own, since end − input could overflow. Weights 0 and 1 are exact.
-    blend: Tensor = a * (1 - w) + b * w
+    half_gap = b / 2 - a / 2  # The whole gap could overflow.
+    # Measured from the nearer end, so that weights of 0 and 1 are exact.
+    from_start, from_end = a + 2 * w * half_gap, b - 2 * (1 - w) * half_gap
+    if is_tensor(w):
+        blend: Tensor = from_start.where(w < 0.5, from_end)
+    else:
+        blend = from_start if w < 0.5 else from_end
     return blend.to(result_type(*given))
 
 

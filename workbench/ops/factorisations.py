@@ -11,7 +11,7 @@ from workbench.autograd.graph import Gradients
 from workbench.backends.protocol import Array
 from workbench.ops.diagonals import diagonal_matrices
 from workbench.ops.joining import cat, pad
-from workbench.ops.linear_systems import MatrixOp, Solve, require_matrices
+from workbench.ops.linear_systems import LinAlgError, MatrixOp, Solve, require_matrices
 from workbench.ops.operands import constant
 
 if TYPE_CHECKING:
@@ -60,7 +60,10 @@ class Cholesky(MatrixOp):
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L for which L @ Lᵀ is the input, taken to be symmetric; or Lᵀ."""
     A = require_matrices("linalg.cholesky", input)
-    return Cholesky()(A.mT).mT if upper else Cholesky()(A)
+    factor = Cholesky()(A.mT).mT if upper else Cholesky()(A)
+    if factor.isnan().any():  # The backend lets a NaN through.
+        raise LinAlgError(f"linalg.cholesky of shape {A.shape}: NaN is not positive-definite")
+    return factor
 
 
 class Qr(MatrixOp):

@@ -215,7 +215,7 @@ def _position(op: type[Pick], caller: str, input: Tensor, dim: int | None, keepd
     if dim is not None:
         return _pick(op, caller, input.detach(), dim, keepdim).indices
     found = _pick(op, caller, input.detach().flatten(), 0, False).indices
-    return reshaped(found, (1,) * input.ndim) if keepdim else found
+    return reshaped(found, (1,) * input.ndim) if as_flag(caller, "keepdim", keepdim) else found
 
 
 @tensor_function
@@ -251,6 +251,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     length = (input.shape or (1,))[one_dim("topk", dim, input.shape)]
     if not 0 <= as_int("topk", "k", k) <= length:
         raise RuntimeError(f"topk: k = {k} is out of range for dim {dim} of shape {input.shape}")
+    as_flag("topk", "sorted", sorted)
     return _pick(Topk, "topk", input, dim, True, as_flag("topk", "largest", largest), int(k))
 
 

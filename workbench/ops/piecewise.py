@@ -124,7 +124,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     if decimals < 0:
         return (Round()(x / scale) * scale).to(input.dtype)
     rounded = Round()(x * scale) / scale  # A number that overflows here has no fraction to round.
-    return where(rounded.isinf(), x.detach(), rounded).to(input.dtype)
+    return where(rounded.isfinite(), rounded, x.detach()).to(input.dtype)
 
 
 class Extremum(BinaryOp):

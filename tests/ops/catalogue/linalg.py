@@ -55,7 +55,10 @@ ENTRIES = [
     Entry(
         "linalg.cholesky",
         [*SYMMETRIC, Call(symmetric(3, 3), upper=True)],
-        bad=[*NOT_SQUARE, Bad(Call(Exactly([[-1.0]])), "positive-definite")],
+        bad=[
+            *NOT_SQUARE,
+            *[Bad(Call(Exactly([[x]])), "positive-definite") for x in (-1.0, np.nan)],
+        ],
         symmetric=True,
     ),
     Entry(

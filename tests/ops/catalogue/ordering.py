@@ -51,7 +51,7 @@ ENTRIES = [
             name,
             [*PICKS, Call(Values(2, 3), keepdim=True)],
             kinks=[Call(TIES, 1), Call(TIES), Call(WITH_NAN, 1)],
-            bad=[NOTHING_TO_PICK],
+            bad=[NOTHING_TO_PICK, Bad(Call(Values(3), keepdim=2), "2")],
         )
         for name in ("argmax", "argmin")
     ],
@@ -77,7 +77,7 @@ ENTRIES = [
             Call(Values(0, 3), 1),
         ],
         kinks=[Call(WITH_NAN, 2)],
-        bad=[Bad(Call(Values(3), 4), "4", "(3,)")],
+        bad=[Bad(Call(Values(3), 4), "4", "(3,)"), Bad(Call(Values(3), 1, sorted="yes"), "yes")],
         observe=unless_ties_decide,
     ),
     Entry(
