@@ -57,7 +57,7 @@ class GraphPresenter(Presenter):
                 for name, setting in node.settings.items()
             ],
             "source": {"place": place_of(file, line), "text": one_line(text, LONGEST_SOURCE_LINE)},
-            "grads": [None if grad is None else self._offer(grad) for _, grad in node.outputs],
+            "grads": [each.grad and self._offer(each.grad) for each in node.outputs],
             "cut_off": node.cut_off,
             "saved": [self._held(position, name, value) for name, value in node.saved.items()],
             "value": None if node.value is None else self._held(position, leaf_name, node.value),
