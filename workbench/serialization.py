@@ -75,7 +75,7 @@ def _encode(obj: object, path: tuple[object, ...], arrays: dict[str, NDArray[Any
     if isinstance(obj, Tensor):
         key = _store(obj.numpy(), path, arrays)
         return {"tensor": key, "device": str(obj.device), "requires_grad": obj.requires_grad}
-    if type(obj) is np.ndarray and obj.dtype.kind in "biuf":
+    if type(obj) is np.ndarray and obj.dtype.kind in "biuf" and obj.itemsize <= 8:
         return {"array": _store(obj, path, arrays)}
     if isinstance(obj, list | tuple):
         items = [_encode(item, (*path, i), arrays) for i, item in enumerate(obj)]
@@ -84,10 +84,10 @@ def _encode(obj: object, path: tuple[object, ...], arrays: dict[str, NDArray[Any
         pairs = [[_encode(k, path, arrays), _encode(obj[k], (*path, k), arrays)] for k in obj]
         return {"ordered_dict" if isinstance(obj, OrderedDict) else "dict": pairs}
     place = "obj" + "".join(f"[{key!r}]" for key in path)
-    cure = "its .state_dict()" if hasattr(obj, "state_dict") else "tensors, numbers and text"
+    cure = "its .state_dict()" if hasattr(obj, "state_dict") else "wb tensors, numbers and text"
     raise TypeError(
-        f"save: {place} is a {type(obj).__name__}, which only pickle could store; save {cure} "
-        "instead, in dicts, lists or tuples"
+        f"save: {place} is a {type(obj).__name__}, which a safetensors file cannot hold; save "
+        f"{cure} instead, in dicts, lists or tuples"
     )
 
 

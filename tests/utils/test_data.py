@@ -72,6 +72,11 @@ def test_batches_match_pytorch(dataset, options):
     assert [*map(described, ours)] == [*map(described, theirs)]
 
 
+def test_a_pytorch_dataset_gives_our_tensors():
+    rows, labels = next(iter(DataLoader(table(torch), 2)))
+    assert (type(rows), rows.tolist(), labels.tolist()) == (wb.Tensor, [[0, 1], [2, 3]], [0, 1])
+
+
 def test_without_a_batch_size_samples_come_as_they_are():
     assert list(DataLoader(["a", "b"], batch_size=None)) == ["a", "b"]
 

@@ -189,7 +189,7 @@ WINDOWS = [
             Call(Values(1, 2, 4, 5), 2),
             Call(Values(1, 4, 5), (3, 2), (2, 1), 1, (1, 2), return_indices=True),
             Call(Values(1, 1, 5, 3), 2, 2, (0, 1), ceil_mode=True, return_indices=True),
-            Call(Values(0, 1, 2, 2), 2),
+            Call(Values(0, 1, 2, 2), np.int64(2), np.int64(1)),
         ],
         kinks=[
             Call(TIES, 2, return_indices=True),
@@ -284,6 +284,7 @@ BAD_LABELS = [
     Bad(Call(Values(2, 3), Values(2)), "float32", ".long()"),
     Bad(Call(Values(2, 3), Exactly([0, 1]), fixed(2)), "(2,)", "(3,)"),
     Bad(Call(Values(2, 3), Exactly([0, 1]), Values(3)), "detach"),
+    Bad(Call(Values(2, 3), Exactly([0, 1]), Exactly([1, 2, 3])), "weight with .to(wb.float32)"),
     Bad(Call(Values(2, 3), Exactly([0, 1]), reduction="avg"), "avg"),
 ]
 REGRESSIONS = [
@@ -348,7 +349,11 @@ LOSSES = [
         "binary_cross_entropy_with_logits",
         [*binary_calls(Values), Call(Values(2, 3), probabilities(2, 3), pos_weight=fixed(3))],
         kinks=[Call(Exactly([-1000.0, -1000.0, 1000.0, 0.0]), CERTAIN)],
-        bad=[UNSQUEEZED, Bad(Call(Values(2), probabilities(2), pos_weight=fixed(3)), "(3,)")],
+        bad=[
+            UNSQUEEZED,
+            Bad(Call(Values(2), probabilities(2), pos_weight=fixed(3)), "(3,)"),
+            Bad(Call(Values(2), Exactly([0, 1])), "target is int64"),
+        ],
     ),
 ]
 

@@ -41,9 +41,10 @@ def check_parameter(
     require_one_device(caller, name, given, input)
     is_wider = may_be_wider and (input.dtype, given.dtype) == (float16, float32)
     if given.dtype is not input.dtype and not is_wider:
+        odd_one, wanted = ("the input", given) if given.is_floating_point() else (name, input)
         raise RuntimeError(
             f"{caller}: the input is {input.dtype.name} and {name} is {given.dtype.name}; "
-            f"convert one of them, as in x.to(wb.{given.dtype.name})"
+            f"convert {odd_one} with .to(wb.{wanted.dtype.name})"
         )
     if shape is not None and given.shape != shape:
         raise RuntimeError(

@@ -200,7 +200,9 @@ def _binary_target(caller: str, input: Tensor, target: Tensor, weight: Tensor | 
     require_one_device(caller, "the target", target, float_input(caller, input))
     _require_shape(caller, "the target", target, input.shape, target.shape == input.shape)
     _check_weight(caller, "the weight", weight, input)
-    return float_input(caller, target).to(input.dtype)
+    if not target.is_floating_point():
+        raise RuntimeError(f"{caller}: the target is {target.dtype.name}; convert it with .float()")
+    return target.to(input.dtype)
 
 
 def binary_cross_entropy(

@@ -138,11 +138,11 @@ def _sweeps(
 ) -> Sweeps:
     lengths = spatial_shape(caller, float_input(caller, input), rank)
     kernel = per_dim(caller, "kernel_size", kernel_size, rank)
-    strides = kernel if stride is None or stride in ((), []) else stride
     sides = per_dim(caller, "padding", padding, rank, 0)
     if any(side > size // 2 for side, size in zip(sides, kernel, strict=True)):
         raise RuntimeError(f"{caller}: padding {sides} may be at most half of the kernel {kernel}")
-    steps = per_dim(caller, "stride", strides, rank)
+    is_empty = isinstance(stride, Sequence) and not stride
+    steps = kernel if stride is None or is_empty else per_dim(caller, "stride", stride, rank)
     dilations = per_dim(caller, "dilation", dilation, rank)
     plain = map(Sweep, lengths, kernel, steps, dilations, sides, sides)
     sweeps = tuple(map(_rounded_up, plain) if ceil_mode else plain)

@@ -18,11 +18,11 @@ def default_collate(batch: Sequence[Any]) -> Any:
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
-    if isinstance(first, Tensor | np.ndarray):
-        _require_alike("shapes", [np.shape(sample) for sample in batch])
-        return stack(list(batch)) if isinstance(first, Tensor) else tensor(np.stack(batch))
     if isinstance(first, int | float | np.generic):
         return tensor(np.array(batch))
+    if hasattr(first, "__array__"):  # Other libraries' tensors too, as from a torchvision data set.
+        _require_alike("shapes", [tuple(np.shape(sample)) for sample in batch])
+        return stack(list(batch)) if isinstance(first, Tensor) else tensor(np.stack(batch))
     if isinstance(first, Mapping):
         _require_alike("keys", [set(sample) for sample in batch])
         return {key: default_collate([sample[key] for sample in batch]) for key in first}
