@@ -191,8 +191,7 @@ def test_a_rule_that_is_wrong_on_one_device_fails_only_there():
 
 @pytest.mark.usefixtures("stand_in")
 def test_a_function_that_cannot_move_to_a_device_is_inconclusive_there():
-    weights = wb.ones(3)
-    here, there = wb.gradcheck(lambda x: x * weights, leaf(3), devices=["cpu", "wgpu"]).rows
+    here, there = wb.gradcheck(lambda x: x * wb.ones(3), leaf(3), devices=["cpu", "wgpu"]).rows
     assert (here.verdict, there.verdict) == ("pass", "inconclusive")
     assert "one device" in there.reason
 

@@ -3,17 +3,20 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.autograd import enable_grad, grad
+from workbench.autograd import enable_grad, grad, no_grad
+from workbench.autograd.forward_mode import push_forward
 from workbench.autograd.graph import reachable
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
 from workbench.backends.registry import get_backend
 from workbench.checks.arguments import Argument
+from workbench.checks.nesting import leaves_of
 from workbench.checks.report import Floats
 from workbench.checks.scales import element_scales
 from workbench.checks.subject import Input, Points, Subject, coarsest
@@ -30,6 +33,11 @@ class CallableSubject(Subject):
         self._checked = [i for i, argument in enumerate(arguments) if argument.is_checked]
         self.inputs = [_as_input(arguments[i]) for i in self._checked]
         self._output_shapes: list[Shape] = []
+        self._copied: list[int] = []
+        self.notes: tuple[str, ...] = ()  # What `call` found out, for the row to mention.
+        self.probe_error: Exception | None = None  # The first that was raised at a probe.
+        if device != "cpu":  # A call costs a hundred times as much there.
+            self.element_budget, self.sample_size = 32, 8
 
     @abstractmethod
     def run(self, arguments: list[Any]) -> list[Any]:
@@ -46,6 +54,51 @@ class CallableSubject(Subject):
     def to_host(self, outputs: Sequence[Any]) -> Floats:
         """The outputs end to end."""
 
+    def pull_back(
+        self, arguments: list[Any], upstreams: Sequence[Any], recorded: bool
+    ) -> Sequence[Any]:
+        """As `run_backward`, on the library's arrays. If `recorded`, it can be differentiated."""
+        raise NotImplementedError("this library has no second derivatives")
+
+    def push_forward(self, arguments: list[Any], position: int, tangent: Any) -> Sequence[Any]:
+        """The tangent of each float output, when one argument moves along `tangent`."""
+        raise NotImplementedError("this library has no forward mode")
+
+    def writable(self, x: Any) -> Any:
+        """A copy that the function may change in place, and through which gradients still flow."""
+        return x
+
+    def was_written(self, x: Any, argument: Argument) -> bool:
+        if x.shape != argument.value.shape:
+            return True
+        before = argument.value.astype(np.float64).ravel()
+        return not np.array_equal(self.to_host([x]), before, equal_nan=True)
+
+    def draws_random_numbers(self) -> bool:
+        """Whether it does so in a way that another dtype or device may give it other numbers."""
+        return False
+
+    @cached_property
+    def _written(self) -> list[int]:
+        """The positions of the inputs that the function changes in place."""
+        watched = [i for i, x in enumerate(self.arguments) if x.is_array and x.is_input]
+        arguments = self.arguments_with({})
+        for i in watched:
+            arguments[i] = self.writable(arguments[i])
+        with suppress(Exception):  # It may insist on leaves. A real error comes again in `call`.
+            self.run(arguments)
+        return [i for i in watched if self.was_written(arguments[i], self.arguments[i])]
+
+    @property
+    def written_inputs(self) -> list[str]:
+        return [self.arguments[i].name for i in self._written]
+
+    def call_function(self, arguments: list[Any]) -> Any:
+        """A leaf cannot change in place, so an input that the function writes to is copied."""
+        return self.function(
+            *[self.writable(x) if i in self._copied else x for i, x in enumerate(arguments)]
+        )
+
     def arguments_with(self, changed: dict[int, NDArray[Any]]) -> list[Any]:
         """New arrays for each call, so that a function that writes to them spoils nothing."""
         at = {self._checked[position]: values for position, values in changed.items()}
@@ -56,9 +109,10 @@ class CallableSubject(Subject):
         return arguments
 
     def call(self) -> tuple[Floats, HostDType]:
+        self._copied = self._written
         arguments = self.arguments_with({})
         outputs = self.run(arguments)
-        self._output_shapes = [y.shape for y in outputs]
+        self._output_shapes, self.notes = [y.shape for y in outputs], self.notes_on(outputs)
         values = self.to_host(outputs)
         if not values.size:
             raise ValueError("gradcheck: the function's output is empty; give it larger inputs")
@@ -66,6 +120,9 @@ class CallableSubject(Subject):
 
     def dtypes_used(self, arguments: list[Any], outputs: list[Any]) -> list[HostDType]:
         return [y.dtype for y in outputs]
+
+    def notes_on(self, outputs: list[Any]) -> tuple[str, ...]:
+        return ()
 
     def outputs_at(self, points: Points) -> Floats:
         def outputs(arguments: list[Any], _: int) -> list[Any]:
@@ -77,6 +134,7 @@ class CallableSubject(Subject):
         return self._at_each(points, outputs, self.output.size)
 
     def gradients(self, upstream: Floats) -> list[Floats]:
+        _ = self.output  # The first call finds the shapes of the outputs.
         gradients = self.run_backward(self.arguments_with({}), upstream)
         return self._by_input(self.to_host(gradients)[None])
 
@@ -87,6 +145,17 @@ class CallableSubject(Subject):
         size = sum(x.values.size for x in self.inputs)
         return self._by_input(self._at_each(points, gradients, size))
 
+    def tangents(
+        self, changed: dict[int, NDArray[Any]], position: int, directions: Sequence[Floats]
+    ) -> Floats:
+        """Forward mode: the outputs' tangents for each direction in which one input moves."""
+        at = self._checked[position]
+        argument, found = self.arguments[at], list[Any]()
+        for direction in directions:
+            tangent = self.to_library(argument, direction.reshape(argument.value.shape))
+            found += self.push_forward(self.arguments_with(changed), at, tangent)
+        return self.to_host(found).reshape(len(directions), -1)
+
     def _at_each(
         self, points: Points, compute: Callable[[list[Any], int], Sequence[Any]], size: int
     ) -> Floats:
@@ -96,9 +165,11 @@ class CallableSubject(Subject):
         results: list[Any] = []
         for index in range(len(found)):
             arguments = self.arguments_with({i: stack[index] for i, stack in points.items()})
-            with suppress(Exception):  # The point is the checker's, and may be outside the domain.
+            try:
                 results += compute(arguments, index)
                 worked.append(index)
+            except Exception as error:  # The point is the checker's, and may be out of the domain.
+                self.probe_error = self.probe_error or error.with_traceback(None)
         if worked:
             found[worked] = self.to_host(results).reshape(len(worked), 1, size)
         return found
@@ -121,16 +192,33 @@ def _as_input(argument: Argument) -> Input:
     return Input(argument.name, values.shape, argument.value.dtype, flat, scales)
 
 
-def float_tensors(result: object) -> list[Tensor]:
-    returned = result if isinstance(result, tuple | list) else [result]
-    outputs = [y for y in returned if is_tensor(y) and y.is_floating_point()]
+def float_outputs(result: object, leaves: list[Any], is_float: Callable[[Any], bool]) -> list[Any]:
+    """The float tensors among the leaves of what the function returned."""
+    outputs = list(filter(is_float, leaves))
     if not outputs:
-        got = f"a {result.dtype.name} tensor" if is_tensor(result) else type(result).__name__
+        kind = type(result).__name__
+        got = f"{kind} of {result.dtype}" if hasattr(result, "dtype") else kind
         raise TypeError(
-            f"gradcheck: the function must return a float tensor or a tuple with one, got {got}. "
-            "Leave out .item() and .numpy(), or for a NumPy function pass backward="
+            "gradcheck: the function must return a float tensor of its inputs' library, or a "
+            f"tuple or dict with one, got {'None' if result is None else got}. Return the result "
+            "without .item() or .numpy(), or for a NumPy function pass backward="
         )
     return outputs
+
+
+def float_tensors(result: object) -> list[Tensor]:
+    leaves = list(leaves_of(result))
+    return float_outputs(result, leaves, lambda y: is_tensor(y) and y.is_floating_point())
+
+
+def host_dtype(name: str) -> HostDType:
+    """The dtype that another library calls by this name."""
+    if name not in ("float16", "float32", "float64"):
+        raise TypeError(
+            f"gradcheck: the function computes in {name}, which cannot be checked; "
+            "turn off mixed precision, or let the function keep its input's dtype"
+        )
+    return np.dtype(name)
 
 
 def vector_jacobian_product(
@@ -170,8 +258,6 @@ class TensorSubject(CallableSubject):
     ) -> None:
         super().__init__(function, arguments, device)
         self._uploaded: dict[Argument, Tensor] = {}
-        if device != "cpu":  # A call costs a hundred times as much there.
-            self.element_budget, self.sample_size = 32, 8
 
     def to_library(self, argument: Argument, values: NDArray[Any]) -> Tensor:
         backend = get_backend(argument.device)
@@ -181,12 +267,19 @@ class TensorSubject(CallableSubject):
             if argument not in self._uploaded:
                 self._uploaded[argument] = upload(values, values.dtype, backend)
             x = self._uploaded[argument]._new_handle()
-        # Even for a finite difference, since the function may take gradients of its own.
-        return x.requires_grad_(argument.is_checked)
+        return x.requires_grad_(argument.is_tracked)
+
+    def writable(self, x: Tensor) -> Tensor:
+        with enable_grad():
+            return x.clone()
+
+    def was_written(self, x: Tensor, argument: Argument) -> bool:
+        # Arrays never change, so a clone shares its array until a write rebinds it.
+        return x._current()._array is not self._uploaded[argument]._array
 
     def run(self, arguments: list[Any]) -> list[Tensor]:
         with enable_grad():
-            return float_tensors(self.function(*arguments))
+            return float_tensors(self.call_function(arguments))
 
     def dtypes_used(self, arguments: list[Any], outputs: list[Tensor]) -> list[HostDType]:
         """A `.float()` on the way from the inputs to the outputs limits the whole function."""
@@ -197,6 +290,14 @@ class TensorSubject(CallableSubject):
                 on_the_way.add(node)
                 used += [dtype for _, dtype, _ in node.outputs if dtype.kind == "f"]
         return used
+
+    def notes_on(self, outputs: list[Tensor]) -> tuple[str, ...]:
+        nodes = reachable(y.grad_fn for y in outputs if y.grad_fn is not None)
+        names = dict.fromkeys(
+            node.name().removesuffix("Backward") for node in nodes if node.ran_on_host
+        )
+        note = f"{', '.join(names)} ran on the host, since this device has no kernel for that"
+        return (note,) if names else ()
 
     def without_graph(self, output: Tensor) -> Tensor:
         return output._new_handle(linked=False)
@@ -212,6 +313,21 @@ class TensorSubject(CallableSubject):
             for weights, y in zip(self.shaped_as_outputs(upstream), outputs, strict=True)
         ]
         return vector_jacobian_product(outputs, leaves, upstreams, recorded=False)
+
+    def pull_back(
+        self, arguments: list[Any], upstreams: Sequence[Tensor], recorded: bool
+    ) -> Sequence[Tensor]:
+        outputs, leaves = self.run(arguments), [arguments[i] for i in self._checked]
+        weights = [g.to(y) for g, y in zip(upstreams, outputs, strict=True)]
+        return vector_jacobian_product(outputs, leaves, weights, recorded)
+
+    def push_forward(
+        self, arguments: list[Any], position: int, tangent: Tensor
+    ) -> Sequence[Tensor]:
+        edge, outputs = arguments[position]._edge(), self.run(arguments)
+        with no_grad():
+            found = push_forward({edge: tangent.detach()}, [y._edge() for y in outputs])
+        return [y._filled(0) if t is None else t for y, t in zip(outputs, found, strict=True)]
 
 
 class NumPySubject(CallableSubject):
@@ -232,7 +348,7 @@ class NumPySubject(CallableSubject):
         return values.astype(argument.value.dtype)
 
     def run(self, arguments: list[Any]) -> list[NDArray[Any]]:
-        result = self.function(*arguments)
+        result = self.call_function(arguments)
         self._returns_several = isinstance(result, tuple | list)
         returned = result if self._returns_several else [result]
         outputs = [np.array(y) for y in returned]

@@ -1,11 +1,12 @@
 """A function and its inputs, ready to be placed on any device in any dtype."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from workbench.backends.protocol import HostDType
+from workbench.backends.protocol import DeviceUnavailableError, HostDType
+from workbench.backends.registry import probe
 from workbench.checks.differences import Differences, Measurement
 from workbench.checks.noise import Gradient, OutputNoise, backward_pass, output_noise
 from workbench.checks.report import Floats
@@ -37,6 +38,17 @@ def noise_of(subject: Subject, seed: int) -> OutputNoise:
     return output_noise(subject, np.random.default_rng([seed, 2]))
 
 
+class Processor(Protocol):
+    """What a row must know of its device: one of our backends, or another library's device."""
+
+    name: str
+    hardware: str
+    is_software: bool
+    dtypes: frozenset[HostDType]
+
+    def caveats(self) -> list[str]: ...
+
+
 class Case(ABC):
     name: str
     order = 1
@@ -49,6 +61,9 @@ class Case(ABC):
 
         With no dtype, each input keeps its own.
         """
+
+    def probe(self, device: str) -> Processor | DeviceUnavailableError:
+        return probe(device)
 
     def expected_output(
         self, device: str, dtype: HostDType | None, seed: int

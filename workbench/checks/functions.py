@@ -2,39 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from workbench.backends.protocol import HostDType
-from workbench.checks.arguments import (
-    Argument,
-    DevicesLike,
-    DTypesLike,
-    read_devices,
-    read_dtypes,
-    read_inputs,
-    read_seed,
-)
-from workbench.checks.callables import (
-    NumPySubject,
-    TensorSubject,
-    float_tensors,
-    vector_jacobian_product,
-)
+from workbench.checks.arguments import DevicesLike, DTypesLike, read_dtypes, read_seed
+from workbench.checks.binding import BoundFunction
 from workbench.checks.case import Case
+from workbench.checks.conduct import describe, with_conduct
 from workbench.checks.diagnosis import diagnose
+from workbench.checks.function_cases import ForwardModeCase, FunctionCase
 from workbench.checks.isolation import isolated
+from workbench.checks.libraries import NumPy, library_of
 from workbench.checks.report import Report, Row
-from workbench.checks.rows import RowMaker, random_upstream
-from workbench.checks.subject import Subject, coarsest
-from workbench.tensor import Tensor
+from workbench.checks.rows import RowMaker
 
 PYTORCH_KEYWORDS = frozenset({
     "eps", "atol", "rtol", "nondet_tol", "fast_mode", "masked", "check_undefined_grad",
-    "check_grad_dtypes", "check_batched_grad", "check_batched_forward_grad", "check_forward_ad",
-    "check_backward_ad",
+    "check_grad_dtypes", "check_batched_grad", "check_batched_forward_grad",
 })  # fmt: skip
+_KEEP_PLACEMENT = (
+    "Let it follow its inputs' device and dtype, and pass as inputs any tensors that it makes "
+    "or fetches elsewhere"
+)
+_NO_FORWARD_MODE = "forward mode", "Give each custom rule a jvp (in JAX, use custom_jvp)"
+_NO_SECOND_ORDER = "the second derivative", "Write each backward pass in differentiable ops"
 
 
 class GradcheckError(RuntimeError):
@@ -53,36 +46,59 @@ def gradcheck(
     dtypes: DTypesLike | None = None,
     order: int = 1,
     seed: int = 0,
+    mode: Literal["reverse", "forward", "both"] = "reverse",
 ) -> Report:
     """Compare the gradient of `f` at `inputs` with finite differences. There is nothing to tune.
 
     The check runs on the inputs' own device and dtype, unless `devices` or `dtypes` names others or
-    is "all". With `backward`, `f(*arrays)` and `backward(*arrays, upstream)` are NumPy functions.
-    `order=2` adds a row that checks the derivative of the backward pass.
+    is "all". PyTorch or JAX inputs mean that `f` belongs to that library. With `backward`,
+    `f(*arrays)` and `backward(*arrays, upstream)` are NumPy functions. If `f` is a module, its
+    parameters are checked too. `order=2` adds a row that checks the derivative of the backward
+    pass. `mode="forward"` checks the jvp in place of the backward pass, and "both" checks each.
     """
-    _validate(f, backward, order)
+    _validate(f, backward, order, mode)
     seed = read_seed("gradcheck", seed)
-    arguments = read_inputs(f, inputs)
-    case = FunctionCase(f, arguments, backward)
-    names = [case.device] if devices is None else read_devices("gradcheck", devices)
+    library = library_of(f, inputs) if backward is None else NumPy(backward)
+    function = BoundFunction(f, inputs, library)
+    case = FunctionCase(function, function.arguments, library)
+    names = [case.device] if devices is None else library.read_devices(devices)
     chosen = [None] if dtypes is None else read_dtypes("gradcheck", dtypes)
-    with isolated():
-        cases = [case, case.second_order(seed)] if order == 2 else [case]
+    for name in names:  # A GPU has a random state to put back only once it has been opened.
+        library.probe(name)
+
+    with isolated(function.generators), function.lent():
+        cases: list[Case] = [] if mode == "forward" else [case]
+        cases += [case.second_order(seed)] if order == 2 else []
+        cases += [] if mode == "reverse" else [ForwardModeCase(case, seed)]
         makers = [RowMaker(each, seed) for each in cases]
         rows = [
-            _row(maker, case, name, dtype) for maker in makers for name in names for dtype in chosen
+            _row(maker, case, name, dtype, function.generators)
+            for maker in makers
+            for name in names
+            for dtype in chosen
         ]
     return Report(tuple(rows), diagnose(rows))
 
 
 def gradcheck_or_raise(
-    func: Callable[..., Any], *inputs: Any, raise_exception: bool = True, **options: Any
+    func: Callable[..., Any],
+    *inputs: Any,
+    raise_exception: bool = True,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    **options: Any,
 ) -> bool:
     """`gradcheck` in PyTorch's manner: True for a pass, and otherwise a GradcheckError."""
     if refused := sorted(PYTORCH_KEYWORDS & options.keys()):
         raise TypeError(
             f"gradcheck: {', '.join(refused)} is not supported. This checker chooses its own steps "
             "and measures its own tolerance, so leave that out"
+        )
+    if check_forward_ad:
+        options["mode"] = "both" if check_backward_ad else "forward"
+    elif not check_backward_ad:
+        raise ValueError(
+            "gradcheck: check_backward_ad=False leaves nothing to check; add check_forward_ad=True"
         )
     if "inputs" in options and not inputs:
         inputs = (options.pop("inputs"),)
@@ -92,7 +108,7 @@ def gradcheck_or_raise(
     return bool(report)
 
 
-def _validate(f: object, backward: object, order: object) -> None:
+def _validate(f: object, backward: object, order: object, mode: object) -> None:
     if not callable(f):
         raise TypeError(
             f"gradcheck: expected a function first, got {type(f).__name__}; "
@@ -110,90 +126,55 @@ def _validate(f: object, backward: object, order: object) -> None:
             "gradcheck: a NumPy backward has no derivative of its own, so order=2 cannot apply. "
             "Check it as a function in its own right, or write it as an autograd.Function"
         )
-
-
-class FunctionCase(Case):
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        arguments: Sequence[Argument],
-        backward: Callable[..., Any] | None = None,
-    ) -> None:
-        self.function, self.arguments, self.backward = function, arguments, backward
-        self.name = _name_of(function)
-        checked = [argument for argument in arguments if argument.is_checked]
-        self.device = "cpu" if backward else checked[0].device
-        self.dtype = coarsest([argument.value.dtype for argument in checked])
-        self.notes = tuple(
-            f"{argument.name} does not require grad, so it was held fixed"
-            for argument in arguments
-            if argument.is_float and argument.value.size and not argument.is_checked
+    if mode not in ("reverse", "forward", "both"):
+        raise ValueError(
+            f'gradcheck: mode must be "reverse", "forward" or "both", got {mode!r:.60}'
         )
-
-    def subject(self, device: str, dtype: HostDType | None, widen: bool = False) -> Subject:
-        # On the inputs' own device none is moved: a function may take tensors from two devices.
-        target = None if device == self.device else device
-        arguments = [argument.placed(target, dtype, widen) for argument in self.arguments]
-        if self.backward:
-            return NumPySubject(self.function, self.backward, arguments)
-        return TensorSubject(self.function, arguments, device)
-
-    def second_order(self, seed: int) -> "FunctionCase":
-        """The backward pass as a function of the inputs and of the upstream gradients."""
-        count = len(self.arguments)
-        checked = [i for i, argument in enumerate(self.arguments) if argument.is_checked]
-
-        def gradients(*arguments: Any) -> Sequence[Tensor]:
-            outputs = float_tensors(self.function(*arguments[:count]))
-            upstreams = [g.to(y) for g, y in zip(arguments[count:], outputs, strict=True)]
-            leaves = [arguments[i] for i in checked]
-            return vector_jacobian_product(outputs, leaves, upstreams, recorded=True)
-
-        subject = self.subject(self.device, None)
-        weights = subject.shaped_as_outputs(random_upstream(subject.output.shape, seed + 1))
-        upstreams = [
-            Argument(
-                "upstream" if len(weights) == 1 else f"upstream {i}",
-                values.astype(self.dtype),
-                is_array=True,
-                is_checked=values.size > 0,
-                device=self.device,
-            )
-            for i, values in enumerate(weights)
-        ]
-        case = FunctionCase(gradients, [*self.arguments, *upstreams])
-        case.name, case.order = f"{self.name} (order 2)", 2
-        return case
+    if mode != "reverse" and backward is not None:
+        raise ValueError(
+            f"gradcheck: a NumPy pair has no forward mode, so mode={mode!r} cannot apply. "
+            "Write it as an autograd.Function with a jvp"
+        )
+    if mode == "forward" and order == 2:
+        raise ValueError('gradcheck: order=2 checks the backward pass, so use mode="both" with it')
 
 
-def _name_of(function: Callable[..., Any]) -> str:
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, type):  # Sigmoid.apply is better known as Sigmoid.
-        return owner.__name__
-    name: str = getattr(function, "__name__", type(function).__name__)
-    return "f" if name == "<lambda>" else name
-
-
-def _row(maker: RowMaker, case: FunctionCase, device: str, dtype: HostDType | None) -> Row:
+def _row(
+    maker: RowMaker,
+    case: FunctionCase,
+    device: str,
+    dtype: HostDType | None,
+    generators: Sequence[Any],
+) -> Row:
+    """One row. `case` is the function itself, and the maker's may be one derived from it."""
     name = np.dtype(case.dtype if dtype is None else dtype).name
-    about = (maker.case.name, device, name)
-    if case.backward and device != "cpu":
-        return Row(
-            *about,
-            "unavailable",
-            reason="NumPy functions run on cpu only",
-            advice="Write the pair as an autograd.Function to check it on other devices",
-        )
+    is_forward = isinstance(maker.case, ForwardModeCase)
     try:
-        return maker.row(device, dtype, name)
+        row = maker.row(device, dtype, name)
     except Exception as error:
-        if (device, name) == (case.device, case.dtype.name):
+        is_as_given = (device, name) == (case.device, case.dtype.name)
+        if is_as_given and maker.case is case:
             raise
         # An error that the inputs give as they are is the caller's to see, with its traceback.
         case.subject(case.device, None).call()
-        return replace(
+        what, advice = "the function", _KEEP_PLACEMENT
+        if maker.case is not case and _runs(case, device, dtype):
+            what, advice = _NO_FORWARD_MODE if is_forward else _NO_SECOND_ORDER
+        row = replace(
             maker.blank(device, name),
             verdict="inconclusive",
-            reason=f"the function raised {type(error).__name__}: {str(error).rstrip('.')}",
-            advice="If it closes over tensors, pass them as inputs, so that they are converted too",
+            reason=f"{what} raised {describe(error)}",
+            advice=advice,
         )
+    else:
+        if row.verdict != "unavailable":
+            row = with_conduct(row, case.subject(device, dtype), generators)
+    return replace(row, library=case.library.name, mode="forward" if is_forward else "reverse")
+
+
+def _runs(case: FunctionCase, device: str, dtype: HostDType | None) -> bool:
+    try:
+        case.subject(device, dtype).call()
+    except Exception:
+        return False
+    return True

@@ -1,24 +1,56 @@
 """Keeping a check from leaving traces."""
 
+import pickle
 import random
+import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.generator import default_generator
 
 
+class RandomSource(NamedTuple):
+    get_state: Callable[[], Any]
+    set_state: Callable[[Any], Any]
+
+
 @contextmanager
-def isolated() -> Iterator[None]:
+def isolated(generators: Sequence[Any] = ()) -> Iterator[None]:
     """Silence the warnings that probes provoke, and afterwards put the random state back."""
-    ours = default_generator.get_state()
-    numpys, pythons = np.random.get_state(), random.getstate()  # noqa: NPY002
-    try:
+    with ExitStack() as afterwards:
+        for source in _random_sources(generators):
+            afterwards.callback(source.set_state, source.get_state())
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
-    finally:
-        default_generator.set_state(ours)
-        np.random.set_state(numpys)  # noqa: NPY002
-        random.setstate(pythons)
+
+
+def random_state(generators: Sequence[Any] = ()) -> bytes:
+    """Something that changes whenever a random number is drawn."""
+    states = [source.get_state() for source in _random_sources(generators)]
+    return pickle.dumps([state.numpy() if hasattr(state, "numpy") else state for state in states])
+
+
+def _random_sources(generators: Sequence[Any]) -> list[RandomSource]:
+    """Each library's own, and those given. JAX has none: its keys are ordinary values."""
+    sources = list(map(_source, [default_generator, np.random, random, *generators]))
+    if torch := sys.modules.get("torch"):
+        sources.append(_source(torch.default_generator))
+        if torch.cuda.is_initialized():
+            sources += map(_source, torch.cuda.default_generators)
+        if torch.backends.mps.is_available():
+            sources.append(RandomSource(torch.mps.get_rng_state, torch.mps.set_rng_state))
+    return sources
+
+
+def _source(generator: Any) -> RandomSource:
+    if isinstance(generator, np.random.Generator):
+        bits = generator.bit_generator
+        return RandomSource(partial(getattr, bits, "state"), partial(setattr, bits, "state"))
+    if hasattr(generator, "getstate"):
+        return RandomSource(generator.getstate, generator.setstate)
+    return RandomSource(generator.get_state, generator.set_state)

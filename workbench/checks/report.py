@@ -99,6 +99,8 @@ class Row:
     decided_by: Reference | None = None  # One of `references`.
     upstream: tuple[Floats, ...] = ()  # The random weights, one array for each float output.
     order: int = 1  # 2 for the row that checks the derivative of the backward pass.
+    mode: Literal["reverse", "forward"] = "reverse"  # "forward" for the row that checks the jvp.
+    library: str = "workbench"  # Or "NumPy", "PyTorch" or "JAX": what the function is written in.
     forward_mismatch: bool = False  # It failed on the function's value, whatever the gradient.
 
     @property

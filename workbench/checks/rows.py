@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from workbench.backends.protocol import Backend, DeviceUnavailableError, HostDType
-from workbench.backends.registry import probe
+from workbench.backends.protocol import DeviceUnavailableError, HostDType
 from workbench.checks import forward
-from workbench.checks.case import DOUBLE, Case, Trial, noise_of, run_trial
+from workbench.checks.case import DOUBLE, Case, Processor, Trial, noise_of, run_trial
 from workbench.checks.noise import Gradient, backward_pass
 from workbench.checks.probes import random_signs
 from workbench.checks.report import Comparison, Floats, Reference, Row
@@ -41,13 +40,13 @@ class RowMaker:
     def blank(self, device: str, dtype_name: str) -> Row:
         """A row on which nothing has run."""
         row = Row(self.case.name, device, dtype_name, "unavailable", order=self.case.order)
-        backend = probe(device)
+        backend = self.case.probe(device)
         if isinstance(backend, DeviceUnavailableError):
             return replace(row, reason=backend.reason, advice=backend.cure)
         return replace(row, hardware=backend.hardware, is_software=backend.is_software)
 
     def row(self, device: str, dtype: HostDType | None, dtype_name: str) -> Row:
-        blank, backend = self.blank(device, dtype_name), probe(device)
+        blank, backend = self.blank(device, dtype_name), self.case.probe(device)
         if isinstance(backend, DeviceUnavailableError):
             return blank
         if np.dtype(dtype_name) not in backend.dtypes:
@@ -59,7 +58,7 @@ class RowMaker:
         notes = (*self.case.notes, *backend.caveats())
         return self._checked(replace(blank, verdict="inconclusive", notes=notes), backend, dtype)
 
-    def _checked(self, row: Row, backend: Backend, dtype: HostDType | None) -> Row:
+    def _checked(self, row: Row, backend: Processor, dtype: HostDType | None) -> Row:
         subject = self.case.subject(row.device, dtype)
         usable = np.isfinite(subject.output)
         if forward.is_random(subject):
@@ -129,7 +128,7 @@ class RowMaker:
         return bool(np.isfinite(wide).all())
 
     def _sharper_trial(
-        self, subject: Subject, backend: Backend, dtype: HostDType | None, upstream: Floats
+        self, subject: Subject, backend: Processor, dtype: HostDType | None, upstream: Floats
     ) -> Trial | None:
         if not self.case.wants_sharper(subject):
             return None
@@ -145,7 +144,7 @@ class RowMaker:
         self,
         sharper: Trial,
         own: Trial,
-        backend: Backend,
+        backend: Processor,
         dtype: HostDType | None,
         upstream: Floats,
     ) -> tuple[Comparison, ...]:

@@ -1,0 +1,95 @@
+"""Saying so when the trouble lies with the function, and not with its gradient.
+
+Finite differences assume a function that gives the same values for the same inputs, and leaves
+those inputs alone. Where that does not hold, a disagreement proves nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench.checks.callables import CallableSubject
+from workbench.checks.isolation import random_state
+from workbench.checks.report import Floats, Row
+from workbench.checks.rows import random_upstream
+from workbench.checks.scales import epsilon, finite
+
+REPEATS = 32
+FIX_THE_DRAW = (
+    "Draw its random numbers once, outside the function, or seed them inside it; "
+    "for dropout, call .eval() on the module"
+)
+
+
+def describe(error: Exception) -> str:
+    message = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def with_conduct(row: Row, subject: CallableSubject, generators: Sequence[Any]) -> Row:
+    """The row, with what was seen of the function while it was checked."""
+    notes = list(subject.notes)
+    if subject.probe_error is not None:
+        notes.append(
+            "some of the points tried were left out, because there the function raised "
+            + describe(subject.probe_error)
+        )
+
+    if written := ", ".join(subject.written_inputs):
+        mutates = f"the function mutates its input: it changes {written} in place"
+        if row.verdict == "fail":
+            row = _withdrawn(
+                row,
+                f"{mutates}, so its backward pass may read other values than its forward pass did",
+                "Work on a copy of the input, and check again",
+            )
+        else:
+            notes.append(f"{mutates}, so each call was given a copy")
+
+    if _draws_afresh(subject, generators):
+        if row.verdict == "pass":
+            notes.append("the function draws random numbers, but they did not change its value")
+        else:
+            reason = "the function is random: it can give other values each time that it is called"
+            row = _withdrawn(row, reason, FIX_THE_DRAW)
+    elif row.verdict == "fail" and (part := _unrepeatable_part(subject)):
+        reason = f"{part} is random: it gives other values each time that it is called"
+        row = _withdrawn(row, reason, FIX_THE_DRAW)
+    return replace(row, notes=(*row.notes, *notes))
+
+
+def _withdrawn(row: Row, reason: str, advice: str) -> Row:
+    return replace(
+        row, verdict="inconclusive", reason=reason, advice=advice, forward_mismatch=False
+    )
+
+
+def _draws_afresh(subject: CallableSubject, generators: Sequence[Any]) -> bool:
+    """A function that seeds itself leaves the same state after every call, and is not random."""
+    states = []
+    for _ in range(2):
+        subject.outputs_at({0: subject.inputs[0].values[None]})
+        states.append(random_state(generators))
+    return states[0] != states[1]
+
+
+def _unrepeatable_part(subject: CallableSubject) -> str | None:
+    """For randomness from a source that cannot be watched, and that may seldom show."""
+    count = max(min(REPEATS, 2**20 // max(subject.inputs[0].values.size, subject.output.size)), 2)
+    same = {0: np.repeat(subject.inputs[0].values[None], count, 0)}
+    tolerance = 64 * epsilon(subject.precision)
+    if _vary(subject.outputs_at(same), tolerance):
+        return "the function"
+    upstreams = np.repeat(random_upstream(subject.output.shape, 0)[None], count, 0)
+    # A sum taken in another order, as with a GPU's atomics, moves a gradient by many roundings.
+    if _vary(np.concatenate(subject.gradients_at(same, upstreams), -1), tolerance**0.5):
+        return "the backward pass"
+    return None
+
+
+def _vary(repeats: Floats, tolerance: float) -> bool:
+    return bool(
+        np.abs(finite(repeats - repeats[0])).max() > tolerance * np.abs(finite(repeats)).max()
+    )

@@ -1,0 +1,115 @@
+"""The cases of `gradcheck`: a function, its backward pass for order 2, and its forward mode."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.backends.protocol import DeviceUnavailableError, HostDType
+from workbench.checks.arguments import Argument
+from workbench.checks.callables import CallableSubject
+from workbench.checks.case import Case, Processor, Trial
+from workbench.checks.libraries import Library
+from workbench.checks.report import Floats
+from workbench.checks.rows import random_upstream
+from workbench.checks.scales import finite, norm
+from workbench.checks.subject import Subject, coarsest
+from workbench.checks.tangents import TangentSubject
+
+
+class FunctionCase(Case):
+    def __init__(
+        self, function: Callable[..., Any], arguments: Sequence[Argument], library: Library
+    ) -> None:
+        self.function, self.arguments, self.library = function, arguments, library
+        self.name = function.__name__
+        checked = [argument for argument in arguments if argument.is_checked]
+        self.device = checked[0].device
+        self.dtype = coarsest([argument.value.dtype for argument in checked])
+        self.notes = tuple(
+            f"{argument.name} does not require grad, so it was held fixed"
+            for argument in arguments
+            if argument.is_input and argument.has_gradient and not argument.is_checked
+        )
+        self._subjects: dict[tuple[str, str, bool], CallableSubject] = {}
+
+    def probe(self, device: str) -> Processor | DeviceUnavailableError:
+        return self.library.probe(device)
+
+    def subject(self, device: str, dtype: HostDType | None, widen: bool = False) -> CallableSubject:
+        """The same one each time, since it remembers what it saw of the function."""
+        key = device, str(dtype), widen
+        if key not in self._subjects:
+            # On the inputs' own device none is moved: a function may take tensors from two devices.
+            target = None if device == self.device else device
+            arguments = [argument.placed(target, dtype, widen) for argument in self.arguments]
+            self._subjects[key] = self.library.subject(self.function, arguments, device)
+        return self._subjects[key]
+
+    def expected_output(
+        self, device: str, dtype: HostDType | None, seed: int
+    ) -> tuple[str, Floats, Floats] | None:
+        expected = super().expected_output(device, dtype, seed)
+        return None if expected and self.subject("cpu", dtype).draws_random_numbers() else expected
+
+    def sharper_trial(
+        self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
+    ) -> Trial | None:
+        if self.is_another_function_in_float64(device, dtype):
+            return None
+        return super().sharper_trial(device, dtype, upstream, seed)
+
+    def is_another_function_in_float64(self, device: str, dtype: HostDType | None) -> bool:
+        """In PyTorch and JAX, a seed gives other numbers in another dtype."""
+        try:
+            own, wide = self.subject(self.device, dtype), self.subject(device, dtype, widen=True)
+            distance = norm(finite(own.output - wide.output))
+            return bool(distance > 1e-5 * norm(finite(wide.output))) and wide.draws_random_numbers()
+        except Exception:  # If it does not run in float64, the trial finds that out.
+            return False
+
+    def second_order(self, seed: int) -> "FunctionCase":
+        """The backward pass as a function of the inputs and of the upstream gradients."""
+        count, subject = len(self.arguments), self.subject(self.device, None)
+
+        def gradients(*arguments: Any) -> Sequence[Any]:
+            return subject.pull_back(list(arguments[:count]), arguments[count:], recorded=True)
+
+        weights = subject.shaped_as_outputs(random_upstream(subject.output.shape, seed + 1))
+        upstreams = [
+            Argument(
+                "upstream" if len(weights) == 1 else f"upstream {i}",
+                values.astype(self.dtype),
+                is_array=True,
+                is_checked=values.size > 0,
+                device=self.device,
+            )
+            for i, values in enumerate(weights)
+        ]
+        case = FunctionCase(gradients, [*self.arguments, *upstreams], self.library)
+        case.name, case.order = f"{self.name} (order 2)", 2
+        return case
+
+
+class ForwardModeCase(Case):
+    """The same function, with its jvp in the place of its backward pass."""
+
+    def __init__(self, case: FunctionCase, seed: int) -> None:
+        self._case, self._seed = case, seed
+        self.name, self.notes = f"{case.name} (forward mode)", case.notes
+
+    def probe(self, device: str) -> Processor | DeviceUnavailableError:
+        return self._case.probe(device)
+
+    def subject(self, device: str, dtype: HostDType | None, widen: bool = False) -> Subject:
+        return TangentSubject(self._case.subject(device, dtype, widen), self._seed)
+
+    def expected_output(
+        self, device: str, dtype: HostDType | None, seed: int
+    ) -> tuple[str, Floats, Floats] | None:
+        return self._case.expected_output(device, dtype, seed)
+
+    def sharper_trial(
+        self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
+    ) -> Trial | None:
+        if self._case.is_another_function_in_float64(device, dtype):
+            return None
+        return super().sharper_trial(device, dtype, upstream, seed)
