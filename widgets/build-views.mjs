@@ -7,7 +7,7 @@ import { build } from "esbuild";
 const outdir = "../workbench/views/static";
 
 const { metafile } = await build({
-  entryPoints: { widget: "src/hosts/widget.ts" },
+  entryPoints: { widget: "src/hosts/widget.ts", page: "src/hosts/page.ts" },
   outdir,
   bundle: true,
   minify: true,

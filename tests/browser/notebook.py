@@ -1,11 +1,13 @@
 """One notebook in a browser tab, and a record of what the page complained of and asked for."""
 
+import json
 import uuid
 
+import nbformat
 from playwright.sync_api import expect
 
 PATIENCE = 120_000  # Milliseconds. Only a failing test waits this long.
-PANEL = "window.jupyterapp.shell.currentWidget"
+PANEL = """[...window.jupyterapp.shell.widgets("main")].find(each => each.context?.path === path)"""
 OUR_SCRIPTS = ("autograd-workbench", "anywidget", "blob:")
 
 
@@ -23,16 +25,25 @@ class Notebook:
     def load(self):
         workspace = f"{self.server.url}/lab/workspaces/{uuid.uuid4().hex}"
         self.page.goto(f"{workspace}/tree/{self.name}?token={self.server.token}")
-        self.page.wait_for_function(f"window.jupyterapp && {PANEL}?.context?.isReady")
-        self.page.evaluate("window.jupyterapp.restored")
+        self.wait_until_open()
         self.page.evaluate("window.jupyterapp.shell.collapseLeft()")
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
-    def command(self, name):
-        self.page.evaluate("async name => { await window.jupyterapp.commands.execute(name) }", name)
+    def wait_until_open(self):
+        self._wait_for(f"window.jupyterapp && {PANEL}?.context.isReady")
+        self.page.evaluate("window.jupyterapp.restored")
+
+    def command(self, name, **args):
+        script = "async ([name, args]) => { await window.jupyterapp.commands.execute(name, args) }"
+        self.page.evaluate(script, [name, args])
+
+    def run(self, code):
+        """As a cell does, but leaving the notebook as it is. It does not wait for the end."""
+        request = json.dumps({"code": code})
+        self._evaluate(f"void {PANEL}.sessionContext.session.kernel.requestExecute({request})")
 
     def wait_for_kernel(self):
-        self.page.wait_for_function(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
+        self._wait_for(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
 
     def run_all(self):
         self.wait_for_kernel()
@@ -41,13 +52,13 @@ class Notebook:
         assert errors.all_inner_texts() == []
 
     def save(self):
-        self.page.evaluate(f"{PANEL}.context.save()")
+        self._evaluate(f"{PANEL}.context.save()")
 
     def restart_kernel(self):
-        self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        self._evaluate(f"{PANEL}.sessionContext.restartKernel()")
 
     def shut_down_kernel(self):
-        self.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
+        self._evaluate(f"{PANEL}.sessionContext.shutdown()")
 
     def reopen_without_kernel(self):
         self.page.evaluate(
@@ -59,10 +70,16 @@ class Notebook:
             }}""",
             self.name,
         )
-        self.page.wait_for_function(f"{PANEL}?.context?.isReady")
+        self.wait_until_open()
 
     def has_kernel(self):
-        return self.page.evaluate(f"Boolean({PANEL}.sessionContext.session?.kernel)")
+        return self._evaluate(f"Boolean({PANEL}.sessionContext.session?.kernel)")
+
+    def _evaluate(self, expression):
+        return self.page.evaluate(f"path => {expression}", self.name)
+
+    def _wait_for(self, expression):
+        self.page.wait_for_function(f"path => {expression}", arg=self.name)
 
     def _on_console(self, message):
         if message.type == "error":
@@ -75,6 +92,21 @@ class Notebook:
     def _on_request(self, request):
         if not request.url.startswith((f"{self.server.url}/", "blob:", "data:")):
             self.outside_requests.append(request.url)
+
+
+class Notebook7(Notebook):
+    """The same, in Jupyter Notebook's interface."""
+
+    def load(self):
+        self.page.goto(f"{self.server.url}/notebooks/{self.name}?token={self.server.token}")
+        self.wait_until_open()
+
+
+def notebook_of(*cells):
+    return nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(code) for code in cells],
+        metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
+    )
 
 
 def view(notebook, cell_with):

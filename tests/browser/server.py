@@ -1,4 +1,7 @@
-"""A JupyterLab of our own: on this machine only, and with none of the user's settings."""
+"""A JupyterLab of our own: on this machine only, and with none of the user's settings.
+
+The same server serves Jupyter Notebook, where that is installed.
+"""
 
 import contextlib
 import json
@@ -37,6 +40,7 @@ def jupyter_lab(home):
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
         *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={notebooks}"),
         "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
     ]
     with (home / "server.log").open("w") as log:

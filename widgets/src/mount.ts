@@ -5,6 +5,7 @@ import { graphView } from "./graph/view";
 import { ReportView } from "./report/view";
 import type { Scene } from "./scene";
 import type { Transport } from "./transport";
+import { valuesView } from "./values/view";
 import "./style/index.css";
 
 /** Draws into `parent` until `signal`. Returns the function that takes each scene to be shown. */
@@ -35,7 +36,11 @@ export function mount(
       root.replaceChildren(report.element);
     } else {
       report = undefined;
-      root.replaceChildren(graphView(scene, transport, current.signal));
+      root.replaceChildren(
+        scene.kind === "values"
+          ? valuesView(scene, transport, current.signal)
+          : graphView(scene, transport, current.signal),
+      );
     }
   };
 }

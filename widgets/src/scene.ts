@@ -1,6 +1,6 @@
 /** What the views draw, as plain data. workbench/views/*_presenter.py writes it. */
 
-export type Scene = GraphScene | ReportScene;
+export type Scene = GraphScene | ReportScene | ValuesScene;
 
 /** A tensor whose elements are still with the host. */
 export interface TensorRef {
@@ -8,6 +8,13 @@ export interface TensorRef {
   shape: number[];
   dtype: string;
   released: boolean;
+}
+
+export interface ValuesScene {
+  kind: "values";
+  title: string;
+  headline: string;
+  tensors: { name: string; tensor: TensorRef }[];
 }
 
 export interface GraphScene {

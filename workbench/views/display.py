@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.checks.report import Report
 from workbench.recording import LayoutError, Recording, record
@@ -17,15 +17,17 @@ from workbench.views.report_presenter import ReportPresenter
 if TYPE_CHECKING:
     from workbench.views.widget import View
 
+Subject: TypeAlias = Outputs | Recording | Report
 
-def show(subject: Outputs | Recording | Report, /) -> View:
+
+def show(subject: Subject, /) -> View:
     """A widget for exploring the graph behind a tensor, a recording, or a gradient check."""
     from workbench.views.widget import View  # Here, so that presenters can be used without Jupyter.
 
     return View(presenter_for(subject))
 
 
-def presenter_for(subject: Outputs | Recording | Report) -> Presenter:
+def presenter_for(subject: Subject) -> Presenter:
     if isinstance(subject, Report):
         return ReportPresenter(subject)
     if isinstance(subject, Recording):

@@ -39,6 +39,11 @@ class View(anywidget.AnyWidget):
                 older.close()
         _open_views.append(self)
 
+    @property
+    def presenter(self) -> Presenter | None:
+        """None once the view is closed."""
+        return self._presenter
+
     def close(self) -> None:
         super().close()
         if self._presenter is not None:
@@ -70,3 +75,7 @@ class View(anywidget.AnyWidget):
         else:
             self.scene = self._presenter.scene
             self.send({"id": request["id"], "data": reply.data}, list(reply.buffers))
+
+
+def find_view(model_id: str) -> View | None:
+    return next((view for view in _open_views if view.model_id == model_id), None)

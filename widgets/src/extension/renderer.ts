@@ -1,17 +1,19 @@
 /** An output that is the live widget while its kernel has it, and otherwise the saved picture. */
 
-import type { NotebookPanel } from "@jupyterlab/notebook";
 import type { IRenderMime, IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { Panel, Widget } from "@lumino/widgets";
 
 import { html } from "../dom";
+import { isGone, type Session } from "./kernel";
 
 export const MARKER_TYPE = "application/vnd.workbench+json";
 const WIDGET_TYPE = "application/vnd.jupyter.widget-view+json";
 
-type Session = NotebookPanel["sessionContext"];
+export function widgetIdOf(data: IRenderMime.IMimeModel["data"]): string | undefined {
+  return (data[WIDGET_TYPE] as { model_id?: string } | undefined)?.model_id;
+}
 
-function picture({ data }: IRenderMime.IMimeModel): HTMLElement {
+function picture({ data }: IRenderMime.IMimeModel, advice: string): HTMLElement {
   const text = (type: string): string => (typeof data[type] === "string" ? data[type] : "");
   const image = html("img", {
     src: `data:image/svg+xml,${encodeURIComponent(text("image/svg+xml"))}`,
@@ -25,7 +27,7 @@ function picture({ data }: IRenderMime.IMimeModel): HTMLElement {
     html(
       "figcaption",
       { style: "color: var(--jp-ui-font-color2); font-size: var(--jp-ui-font-size1)" },
-      "A saved picture. Run the cell to explore it.",
+      `A saved picture. ${advice}`,
     ),
   );
 }
@@ -40,6 +42,7 @@ export class PictureOrWidget extends Panel implements IRenderMime.IRenderer {
   constructor(
     private readonly registry: IRenderMimeRegistry,
     private readonly session: Session,
+    private readonly advice: string,
   ) {
     super();
     this.addWidget(this.still);
@@ -49,7 +52,7 @@ export class PictureOrWidget extends Panel implements IRenderMime.IRenderer {
 
   renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     this.model = model;
-    this.still.node.replaceChildren(picture(model));
+    this.still.node.replaceChildren(picture(model, this.advice));
     this.dropLive();
     // Not awaited: with no kernel it never ends. If it fails, the picture is the right answer.
     if (model.trusted) this.goLive(model).catch(() => this.dropLive());
@@ -64,7 +67,7 @@ export class PictureOrWidget extends Panel implements IRenderMime.IRenderer {
   }
 
   private async goLive(model: IRenderMime.IMimeModel): Promise<void> {
-    const id = (model.data[WIDGET_TYPE] as { model_id?: string } | undefined)?.model_id;
+    const id = widgetIdOf(model.data);
     if (id === undefined || !(await this.kernelHas(id))) return;
     if (this.isDisposed || this.model !== model || this.live) return;
     const live = (this.live = this.registry.createRenderer(WIDGET_TYPE));
@@ -86,8 +89,7 @@ export class PictureOrWidget extends Panel implements IRenderMime.IRenderer {
   }
 
   private readonly onKernelNews = (): void => {
-    const status = this.session.session?.kernel?.status ?? "dead";
-    if (["restarting", "autorestarting", "dead"].includes(status)) this.dropLive();
+    if (isGone(this.session)) this.dropLive();
   };
 
   private dropLive(): void {

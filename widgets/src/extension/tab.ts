@@ -1,0 +1,136 @@
+/** One variable in a tab of its own. It is the inline widget, so the two cannot differ. */
+
+import type { NotebookPanel } from "@jupyterlab/notebook";
+import { Panel, Widget } from "@lumino/widgets";
+
+import { button, html } from "../dom";
+import { graphIcon } from "./icon";
+import { afterEachCell, ask, isGone } from "./kernel";
+import { PictureOrWidget, widgetIdOf } from "./renderer";
+
+let tabsOpened = 0;
+
+export class Tab extends Panel {
+  private readonly notice = html("span", { class: "wb-notice", role: "status" });
+  private readonly stopListening: () => void;
+  private output: PictureOrWidget | undefined;
+  /** The widget's id, for as long as the kernel has it. */
+  private view: string | undefined;
+  private isLoading = false;
+
+  constructor(
+    readonly notebook: NotebookPanel,
+    readonly name: string,
+  ) {
+    super();
+    this.id = `autograd-workbench-view-${tabsOpened++}`;
+    this.addClass("wb-tab");
+    this.node.tabIndex = -1;
+    this.node.dataset.variable = name;
+    this.title.label = name;
+    this.title.caption = `${name} in ${notebook.title.label}`;
+    this.title.icon = graphIcon;
+    this.title.closable = true;
+    const toolbar = html(
+      "div",
+      { class: "wb-tab-toolbar" },
+      button({ title: `Show what ${name} is now` }, () => void this.load(), "Reload"),
+      button({ title: "One file that needs no kernel" }, () => void this.export(), "Export HTML"),
+      this.notice,
+    );
+    this.addWidget(new Widget({ node: toolbar }));
+
+    const session = notebook.sessionContext;
+    // So a tab comes back by itself after a restart, once its variable has been made again.
+    this.stopListening = afterEachCell(session, () => {
+      if (this.view === undefined) void this.load();
+    });
+    session.statusChanged.connect(this.onStatus);
+    session.kernelChanged.connect(this.onKernelLost);
+    notebook.disposed.connect(this.onNotebookClosed);
+  }
+
+  async load(): Promise<void> {
+    if (this.isLoading) return;
+    this.isLoading = true;
+    const { sessionContext: session, content } = this.notebook;
+    await this.reporting(async () => {
+      const data = await ask(session, "open", { name: this.name });
+      this.closeView();
+      this.view = widgetIdOf(data);
+      if (this.isDisposed) {
+        this.closeView();
+        return;
+      }
+      this.output?.dispose();
+      this.output = new PictureOrWidget(content.rendermime, session, "Reload to explore it.");
+      this.output.addClass("wb-tab-output");
+      this.addWidget(this.output);
+      await this.output.renderModel({ data, metadata: {}, trusted: true, setData: () => null });
+    });
+    this.isLoading = false;
+  }
+
+  async export(): Promise<void> {
+    await this.reporting(async () => {
+      const page = await ask(this.notebook.sessionContext, "export", { view: this.view ?? "" });
+      const href = URL.createObjectURL(new Blob([page], { type: "text/html" }));
+      html("a", { href, download: `${this.name}.html` }).click();
+      URL.revokeObjectURL(href);
+    });
+  }
+
+  override dispose(): void {
+    if (this.isDisposed) return;
+    this.stopListening();
+    this.notebook.sessionContext.statusChanged.disconnect(this.onStatus);
+    this.notebook.sessionContext.kernelChanged.disconnect(this.onKernelLost);
+    this.notebook.disposed.disconnect(this.onNotebookClosed);
+    this.closeView();
+    super.dispose();
+  }
+
+  protected override onCloseRequest(): void {
+    this.dispose();
+  }
+
+  protected override onActivateRequest(): void {
+    this.node.focus();
+  }
+
+  private async reporting(work: () => Promise<void>): Promise<void> {
+    this.say("waiting", "Waiting for the kernel…");
+    try {
+      await work();
+      this.say("done", "");
+    } catch (error) {
+      this.say("failed", (error as Error).message);
+    }
+  }
+
+  private say(state: "waiting" | "done" | "failed", words: string): void {
+    this.notice.dataset.state = state;
+    this.notice.textContent = words;
+  }
+
+  /** Lets the kernel free the tensors. If the kernel is gone, so are they. */
+  private closeView(): void {
+    const { view } = this;
+    this.view = undefined;
+    if (view !== undefined) ask(this.notebook.sessionContext, "close", { view }).catch(() => null);
+  }
+
+  private readonly onStatus = (): void => {
+    if (isGone(this.notebook.sessionContext)) this.onKernelLost();
+  };
+
+  private readonly onKernelLost = (): void => {
+    this.view = undefined;
+    this.say(
+      "failed",
+      `The kernel has stopped or restarted. Run the cell that makes ${this.name}.`,
+    );
+  };
+
+  private readonly onNotebookClosed = (): void => this.dispose();
+}

@@ -1,0 +1,11 @@
+/** The host in an exported HTML file, whose other half is workbench/views/export.py. */
+
+import { mount } from "../mount";
+import type { Scene } from "../scene";
+import { embeddedTransport, type Embedded } from "./embedded";
+import "./page.css";
+
+const text = document.getElementById("contents")?.textContent ?? "";
+const contents = JSON.parse(text) as Embedded & { scene: Scene };
+const parent = document.querySelector("main") ?? document.body;
+mount(parent, embeddedTransport(contents), new AbortController().signal)(contents.scene);
