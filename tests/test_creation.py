@@ -16,6 +16,11 @@ CALLS = [
     lambda m: m.tensor([1.9, -1.9], dtype=m.int32),
     lambda m: m.as_tensor(range(3)),
     lambda m: m.Tensor([1, 2]),
+    lambda m: m.Tensor(2, 3).zero_(),
+    lambda m: m.Tensor(),
+    lambda m: m.logspace(-1, 2, 4),
+    lambda m: m.arange(2).new_tensor([[1.5, 2]]),
+    lambda m: m.tensor([m.pi, m.e, -m.inf, m.nan]),
     lambda m: m.zeros(2, 3),
     lambda m: m.zeros(size=(0, 2), dtype=m.long),
     lambda m: m.ones(()),
@@ -80,6 +85,19 @@ def test_a_tensor_of_a_tensor_is_a_new_leaf_and_as_tensor_is_not():
     y = wb.ones(1, requires_grad=True) * 2
     assert not wb.tensor(y).requires_grad
     assert wb.as_tensor(y) is y
+
+
+def test_pytorchs_older_ways_to_name_a_dtype():
+    x = wb.FloatTensor([1, 2])
+    assert (x.dtype, x.tolist(), wb.DoubleTensor(2, 3).shape) == (wb.float32, [1, 2], (2, 3))
+    assert isinstance(x.type(wb.LongTensor), wb.LongTensor)
+    assert not isinstance(x, wb.LongTensor)
+
+
+def test_the_limits_of_dtypes():
+    half = wb.finfo(wb.float16)
+    assert (half.eps, half.min, half.tiny, half.bits) == (2**-10, -65504, 2**-14, 16)
+    assert (wb.finfo().eps, wb.iinfo(wb.int32).max) == (2**-23, 2**31 - 1)
 
 
 def test_the_default_dtype():

@@ -4,14 +4,24 @@ The engine speaks PyTorch: `import workbench as wb`, and write `wb` where you wo
 """
 
 import importlib
+import math
 from typing import TYPE_CHECKING, Any
 
 from workbench import autograd, cuda, func, linalg
-from workbench.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from workbench.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import DeviceUnavailableError
 from workbench.backends.registry import devices
 from workbench.creation import (
+    DoubleTensor,
+    FloatTensor,
+    LongTensor,
     arange,
     as_tensor,
     empty,
@@ -22,6 +32,7 @@ from workbench.creation import (
     full,
     full_like,
     linspace,
+    logspace,
     ones,
     ones_like,
     tensor,
@@ -31,10 +42,12 @@ from workbench.creation import (
 from workbench.dtypes import DType as dtype
 from workbench.dtypes import bool_ as bool
 from workbench.dtypes import (
+    finfo,
     float16,
     float32,
     float64,
     get_default_dtype,
+    iinfo,
     int32,
     int64,
     set_default_dtype,
@@ -83,6 +96,7 @@ from workbench.ops.logic import (
 )
 from workbench.ops.matrices import addmm, bmm, dot, matmul, mm, mv, outer
 from workbench.ops.norms import cdist, norm
+from workbench.ops.operands import result_type
 from workbench.ops.ordering import amax, amin, argmax, argmin, argsort, max, median, min, sort, topk
 from workbench.ops.piecewise import (
     abs,
@@ -151,14 +165,15 @@ from workbench.tensor import Tensor
 if TYPE_CHECKING:
     from workbench import nn, optim, utils
     from workbench.checks import check_statistics, gradcheck
-    from workbench.recording import record
+    from workbench.recording import compare, record
     from workbench.serialization import load, save
     from workbench.views import show
 
 __version__ = "0.1.0"
 
 half, float, double, int, long = float16, float32, float64, int32, int64
-Size, numel = tuple, Tensor.numel
+e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
+Size, is_floating_point, numel = tuple, Tensor.is_floating_point, Tensor.numel
 clip, concat, detach = clamp, cat, Tensor.detach
 concatenate, divide, moveaxis, multiply, subtract = cat, div, movedim, mul, sub
 
@@ -167,39 +182,42 @@ _ON_FIRST_USE = {
     "check_statistics": "checks",
     "gradcheck": "checks",
     "load": "serialization",
+    "compare": "recording",
     "record": "recording",
     "save": "serialization",
     "show": "views",
 }
 
 __all__ = [
-    "DeviceUnavailableError", "Generator", "Size", "Tensor", "abs", "acos", "add", "addcdiv",
-    "addcmul", "addmm", "all", "allclose", "amax", "amin", "any", "arange", "argmax", "argmin",
-    "argsort", "as_tensor", "asin", "atan", "atan2", "autograd", "bernoulli", "bincount",
-    "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool", "broadcast_tensors",
-    "broadcast_to", "cat", "cdist", "ceil", "check_statistics", "chunk", "clamp", "clamp_max",
-    "clamp_min", "clip", "clone", "column_stack", "concat", "concatenate", "cos", "cosh",
-    "count_nonzero", "cov", "cuda", "cumprod", "cumsum", "default_generator", "det", "detach",
-    "device", "devices", "diag", "diag_embed", "diagonal", "diff", "div", "divide", "dot", "double",
-    "dtype", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1",
-    "eye", "flatten", "flip", "float", "float16", "float32", "float64", "floor", "floor_divide",
-    "from_dlpack", "from_numpy", "full", "full_like", "func", "gather", "ge", "get_default_device",
-    "get_default_dtype", "gradcheck", "gt", "half", "hstack", "index_add", "index_select", "int",
-    "int32", "int64", "inverse", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf",
-    "isnan", "le", "lerp", "linalg", "linspace", "load", "log", "log1p", "log2", "log10",
-    "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max",
-    "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul",
-    "multinomial", "multiply", "mv", "nan_to_num", "narrow", "ne", "neg", "nn", "no_grad",
-    "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer", "permute", "pow",
-    "prod", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
-    "ravel", "reciprocal", "record", "relu", "remainder", "repeat_interleave", "reshape", "roll",
-    "round", "rsqrt", "save", "scatter", "scatter_add", "select", "set_default_device",
-    "set_default_dtype", "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax",
-    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "subtract",
-    "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "trace",
-    "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unique", "unsqueeze", "utils",
-    "var", "var_mean", "vstack", "where", "zeros", "zeros_like",
+    "DeviceUnavailableError", "DoubleTensor", "FloatTensor", "Generator", "LongTensor", "Size",
+    "Tensor", "abs", "acos", "add", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax",
+    "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan", "atan2",
+    "autograd", "bernoulli", "bincount", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
+    "bmm", "bool", "broadcast_tensors", "broadcast_to", "cat", "cdist", "ceil", "check_statistics",
+    "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "compare",
+    "concat", "concatenate", "cos", "cosh", "count_nonzero", "cov", "cuda", "cumprod", "cumsum",
+    "default_generator", "det", "detach", "device", "devices", "diag", "diag_embed", "diagonal",
+    "diff", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like",
+    "enable_grad", "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float",
+    "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack", "from_numpy", "full",
+    "full_like", "func", "gather", "ge", "get_default_device", "get_default_dtype", "gradcheck",
+    "gt", "half", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode", "int",
+    "int32", "int64", "inverse", "is_floating_point", "is_grad_enabled", "is_tensor", "isclose",
+    "isfinite", "isinf", "isnan", "le", "lerp", "linalg", "linspace", "load", "log", "log1p",
+    "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill",
+    "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum",
+    "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num",
+    "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones",
+    "ones_like", "optim", "outer", "permute", "pi", "pow", "prod", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal", "record", "relu",
+    "remainder", "repeat_interleave", "reshape", "result_type", "roll", "round", "rsqrt", "save",
+    "scatter", "scatter_add", "select", "set_default_device", "set_default_dtype",
+    "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
+    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "subtract", "sum", "swapaxes",
+    "t", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "trace", "transpose", "tril",
+    "triu", "trunc", "unbind", "unflatten", "unique", "unsqueeze", "utils", "var", "var_mean",
+    "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

@@ -15,12 +15,14 @@ from workbench.dtypes import (
     DTypeLike,
     as_dtype,
     dtype_of_number,
+    float32,
+    float64,
     get_default_dtype,
     int64,
     require_support,
 )
 from workbench.exchange import DLPACK_CUDA
-from workbench.host_data import to_host_array
+from workbench.host_data import data_or_zeros, to_host_array
 from workbench.ops.arguments import as_shape, require_tensor
 from workbench.ops.shape import Sizes
 from workbench.placement import DeviceLike, backend_of
@@ -112,6 +114,24 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     return tensor(importlib.import_module("cupy").from_dlpack(ext_tensor), device="cuda")
 
 
+class TypedConstructor:
+    """PyTorch's older way to name a dtype: `LongTensor([1, 2])` and `x.type(LongTensor)`."""
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        self.name, self.dtype = name, dtype.dtype
+
+    def __call__(self, *data_or_sizes: Any) -> Tensor:
+        return from_numpy(data_or_zeros(self.name, data_or_sizes, BY_NUMPY[self.dtype]))
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, Tensor) and value.dtype == self.dtype
+
+
+FloatTensor = TypedConstructor("FloatTensor", float32)
+DoubleTensor = TypedConstructor("DoubleTensor", float64)
+LongTensor = TypedConstructor("LongTensor", int64)
+
+
 def _constant(caller: str, shape: Shape, value: Number, natural: DType, options: Options) -> Tensor:
     backend, dtype = _place(caller, options, natural)
     value = to_host_array(caller, value, dtype).item()
@@ -174,6 +194,14 @@ def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -
     """`steps` evenly spaced values, from `start` to `end` inclusive."""
     values = np.linspace(float(start), float(end), as_shape("linspace", (steps,))[0])
     return upload("linspace", values, get_default_dtype(), options)
+
+
+def logspace(
+    start: float, end: float, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    """`base` to the power of each value of `linspace`."""
+    exponents = np.linspace(float(start), float(end), as_shape("logspace", (steps,))[0])
+    return upload("logspace", float(base) ** exponents, get_default_dtype(), options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

@@ -2,8 +2,16 @@
 
 from workbench.backends.protocol import Backend
 from workbench.backends.registry import get_backend, probe
+from workbench.generator import default_generator
 
-__all__ = ["device_count", "get_device_name", "is_available", "synchronize"]
+__all__ = [
+    "device_count",
+    "get_device_name",
+    "is_available",
+    "manual_seed",
+    "manual_seed_all",
+    "synchronize",
+]
 
 
 def is_available() -> bool:
@@ -24,3 +32,11 @@ def get_device_name() -> str:
 def synchronize() -> None:
     """Wait for the GPU to finish."""
     get_backend("cuda").synchronize()
+
+
+def manual_seed(seed: int) -> None:
+    """All devices draw from one stream, so this is `wb.manual_seed`. It needs no GPU."""
+    default_generator.manual_seed(seed)
+
+
+manual_seed_all = manual_seed

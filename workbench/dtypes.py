@@ -95,3 +95,27 @@ def promote(operands: Iterable[tuple[DType, int]]) -> DType:
     that a Python float never widens a float16 tensor.
     """
     return max(operands, key=lambda each: (category(each[0]), each[1], each[0].itemsize))[0]
+
+
+class finfo:
+    """The limits of a float dtype, as Python numbers."""
+
+    def __init__(self, type: DTypeLike | None = None) -> None:
+        dtype = _default if type is None else as_dtype(type)
+        if not dtype.is_floating_point:
+            raise TypeError(f"finfo: {dtype.name} is not a float dtype; use iinfo")
+        limits = np.finfo(dtype.dtype)
+        self.dtype, self.bits = dtype.name, limits.bits
+        self.eps, self.resolution = float(limits.eps), 10.0**-limits.precision
+        self.min, self.max = float(limits.min), float(limits.max)
+        self.tiny = self.smallest_normal = float(limits.smallest_normal)
+
+    def __repr__(self) -> str:
+        return f"finfo({', '.join(f'{name}={value}' for name, value in vars(self).items())})"
+
+
+def iinfo(type: DTypeLike) -> "np.iinfo[Any]":
+    """The limits of an integer dtype."""
+    if category(as_dtype(type)) != 1:
+        raise TypeError(f"iinfo: {as_dtype(type).name} is not an integer dtype; see finfo")
+    return np.iinfo(as_dtype(type).dtype)

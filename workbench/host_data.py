@@ -1,6 +1,6 @@
 """Turning the user's numbers, lists and arrays into a NumPy array of a supported dtype."""
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,15 @@ def to_host_array(caller: str, data: object, dtype: DType | None = None) -> NDAr
                 f"{caller}: values from {low} to {high} do not fit {wanted}; use a wider dtype"
             )
     return values.astype(wanted, copy=False)
+
+
+def data_or_zeros(caller: str, arguments: tuple[Any, ...], dtype: DType) -> NDArray[Any]:
+    """What PyTorch's older constructors mean: one argument is data, unless it is an integer."""
+    if len(arguments) == 1 and not isinstance(arguments[0], Integral):
+        return to_host_array(caller, arguments[0], dtype)
+    if not all(isinstance(size, Integral) and int(size) >= 0 for size in arguments):
+        raise TypeError(f"{caller}: expected one list or array, or sizes, got {arguments!r:.60}")
+    return np.zeros(arguments or (0,), dtype.dtype)
 
 
 def _as_numbers(caller: str, data: Any) -> NDArray[Any]:

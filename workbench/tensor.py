@@ -14,7 +14,7 @@ from workbench.autograd import differentiate
 from workbench.autograd.variable import Variable
 from workbench.backends.protocol import Array, Backend, Shape
 from workbench.exchange import Exportable
-from workbench.host_data import to_host_array
+from workbench.host_data import data_or_zeros, to_host_array
 from workbench.ops import (
     arithmetic,
     blends,
@@ -45,7 +45,7 @@ from workbench.ops import shape as shapes
 from workbench.ops import softmax as softmaxes
 from workbench.ops.arguments import as_shape, one_dim, with_numpy_spellings
 from workbench.ops.in_place import in_place, rearranged_in_place
-from workbench.ops.operands import OperandLike, as_operand
+from workbench.ops.operands import OperandLike, as_operand, constant
 from workbench.placement import Device, backend_of
 
 Operator = Callable[["Tensor", OperandLike], "Tensor"]
@@ -69,14 +69,12 @@ class Tensor(Exportable):
 
     __array_priority__ = 1000  # So that `array * tensor` is ours to answer, and keeps the graph.
 
-    def __init__(self, data: object = ()) -> None:
-        if isinstance(data, int):
-            raise TypeError(f"Tensor: expected data; write wb.zeros({data}) or wb.tensor({data})")
+    def __init__(self, *data_or_sizes: Any) -> None:
+        """PyTorch's older form: `Tensor([1, 2])` holds those floats, `Tensor(1, 2)` zeros."""
+        dtype = dtypes.get_default_dtype()
         self._backend = backend_of(None)
-        dtypes.require_support(self._backend, dtypes.get_default_dtype())
-        self._array = self._backend.from_host(
-            to_host_array("Tensor", data, dtypes.get_default_dtype())
-        )
+        dtypes.require_support(self._backend, dtype)
+        self._array = self._backend.from_host(data_or_zeros("Tensor", data_or_sizes, dtype))
 
     @staticmethod
     def _wrap(array: Array, backend: Backend) -> Tensor:
@@ -112,7 +110,7 @@ class Tensor(Exportable):
     def numel(self) -> builtins.int:
         return math.prod(self._array.shape)
 
-    nelement = numel
+    ndimension, nelement = dim, numel
 
     def element_size(self) -> builtins.int:
         return self.dtype.itemsize
@@ -195,6 +193,15 @@ class Tensor(Exportable):
 
     def new_ones(self, *size: shapes.Sizes, **options: Any) -> Tensor:
         return self.new_full(as_shape("new_ones", size), 1, **options)
+
+    new_empty = new_zeros
+
+    def new_tensor(
+        self, data: object, *, requires_grad: builtins.bool = False, **place: Any
+    ) -> Tensor:
+        like = self._filled(0, ()).to(**place)
+        values = to_host_array("new_tensor", data, like.dtype)
+        return constant(values, like).requires_grad_(requires_grad)
 
     # Sampling
 

@@ -262,6 +262,8 @@ def test_grad_mode_as_block_decorator_and_switch():
         assert not is_recorded()
         assert wb.enable_grad()(is_recorded)()
     assert not wb.no_grad(is_recorded)()
+    assert not wb.inference_mode(is_recorded)()
+    assert not wb.inference_mode()(is_recorded)()
     assert not wb.set_grad_enabled(False)(is_recorded)()
     with wb.set_grad_enabled(False):
         assert not is_recorded()
@@ -288,3 +290,10 @@ def test_detach_cuts_the_graph_and_does_not_keep_it_alive():
     (logged * x).backward()
     del y
     assert (x.grad.item(), node()) == (9, None)
+
+
+def test_detach_in_place():
+    x = leaf(3)
+    y = (x * x).detach_()
+    (y * x).backward()
+    assert (y.is_leaf, y.requires_grad, x.grad.item()) == (True, False, 9)

@@ -19,11 +19,12 @@ NOT_OPS = {
     "dtypes and devices": """
         DeviceUnavailableError Size bool device devices double dtype float float16 float32 float64
         get_default_device get_default_dtype half int int32 int64 long set_default_device
-        set_default_dtype Tensor.cpu Tensor.cuda
+        set_default_dtype Tensor.cpu Tensor.cuda finfo iinfo result_type
     """,
     "creation": """
         Tensor arange as_tensor empty empty_like eye from_dlpack from_numpy full full_like linspace
         ones ones_like tensor zeros zeros_like Tensor.new_full Tensor.new_ones Tensor.new_zeros
+        DoubleTensor FloatTensor LongTensor logspace Tensor.new_empty Tensor.new_tensor e inf nan pi
     """,
     "sampling": """
         Generator bernoulli default_generator manual_seed multinomial normal rand rand_like randint
@@ -34,8 +35,10 @@ NOT_OPS = {
         detach enable_grad is_grad_enabled no_grad set_grad_enabled Tensor.backward Tensor.data
         Tensor.detach Tensor.grad Tensor.grad_fn Tensor.is_leaf Tensor.register_hook
         Tensor.requires_grad Tensor.requires_grad_ Tensor.retain_grad Tensor.retains_grad
+        inference_mode Tensor.detach_
     """,
     "facts about a tensor": """
+        is_floating_point Tensor.ndimension
         is_tensor numel Tensor.device Tensor.dim Tensor.dtype Tensor.element_size
         Tensor.is_contiguous Tensor.is_cuda Tensor.is_floating_point Tensor.name Tensor.ndim
         Tensor.nelement Tensor.numel Tensor.shape Tensor.size

@@ -65,6 +65,16 @@ class enable_grad(_FixedMode):
         super().__init__(True)
 
 
+class inference_mode(grad_mode):
+    """As `no_grad`. PyTorch's also skips bookkeeping that this engine does not have."""
+
+    def __new__(cls, mode: bool | Callable[..., Any] = True) -> Self:
+        return cast(Self, cls()(mode)) if callable(mode) else super().__new__(cls)
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__(not mode)
+
+
 class set_grad_enabled(grad_mode):
     """Set the mode at once. As a `with` block or a decorator, restore it afterwards."""
 

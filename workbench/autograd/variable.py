@@ -116,6 +116,14 @@ class Variable:
         aliasing.share(self._current(), detached)
         return detached
 
+    def detach_(self) -> Tensor:
+        """Leave the graph, and become a leaf that does not require grad."""
+        this = self._current()
+        if self._alias is not None:
+            self._alias.base = None
+        self._link(None, 0)
+        return this
+
     @property
     def data(self) -> Tensor:
         return self.detach()
