@@ -17,6 +17,7 @@ from workbench.checks.rows import random_upstream
 from workbench.checks.scales import epsilon, finite
 
 REPEATS = 32
+RAISED_AT_A_PROBE = "some of the points tried were left out, because there the function raised"
 FIX_THE_DRAW = (
     "Draw its random numbers once, outside the function, or seed them inside it; "
     "for dropout, call .eval() on the module"
@@ -32,10 +33,7 @@ def with_conduct(row: Row, subject: CallableSubject, generators: Sequence[Any]) 
     """The row, with what was seen of the function while it was checked."""
     notes = list(subject.notes)
     if subject.probe_error is not None:
-        notes.append(
-            "some of the points tried were left out, because there the function raised "
-            + describe(subject.probe_error)
-        )
+        notes.append(f"{RAISED_AT_A_PROBE} {describe(subject.probe_error)}")
 
     if written := ", ".join(subject.written_inputs):
         mutates = f"the function mutates its input: it changes {written} in place"
@@ -54,7 +52,7 @@ def with_conduct(row: Row, subject: CallableSubject, generators: Sequence[Any]) 
         else:
             reason = "the function is random: it can give other values each time that it is called"
             row = _withdrawn(row, reason, FIX_THE_DRAW)
-    elif row.verdict == "fail" and (part := _unrepeatable_part(subject)):
+    elif row.verdict != "pass" and (part := _unrepeatable_part(subject)):
         reason = f"{part} is random: it gives other values each time that it is called"
         row = _withdrawn(row, reason, FIX_THE_DRAW)
     return replace(row, notes=(*row.notes, *notes))

@@ -114,7 +114,8 @@ class TorchSubject(CallableSubject):
             return x.detach().requires_grad_(argument.is_tracked)
 
     def writable(self, x: torch.Tensor) -> torch.Tensor:
-        return x.clone()
+        with _recording():
+            return x.clone()
 
     def was_written(self, x: torch.Tensor, argument: Argument) -> bool:
         # A write through `.data` or `.numpy()` is not counted in the version.
