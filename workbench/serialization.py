@@ -10,8 +10,6 @@ import io
 import json
 import math
 import os
-import shutil
-import uuid
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,6 +18,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.atomic_write import atomic_write
 from workbench.backends.protocol import DeviceUnavailableError
 from workbench.creation import tensor
 from workbench.placement import Device, DeviceLike
@@ -51,7 +50,8 @@ def save(obj: object, f: File) -> None:
         raise ValueError("save: the object contains itself; remove the cycle") from None
     content = safetensors.numpy.save(arrays, {_VERSION_KEY: str(VERSION), _TREE_KEY: tree})
     if isinstance(f, str | os.PathLike):
-        _write_atomically(Path(f), content)
+        with atomic_write(Path(f)) as stream:
+            stream.write(content)
     else:
         f.write(content)
 
@@ -98,26 +98,6 @@ def _store(values: NDArray[Any], path: tuple[object, ...], arrays: dict[str, NDA
     # safetensors reads the memory as it lies, whatever the strides say.
     arrays[key] = np.asarray(values, values.dtype.newbyteorder("<"), order="C")
     return key
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    path = path.resolve()  # A link keeps pointing at the file.
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"save: the folder {path.parent} does not exist; create it first")
-    if path.exists() and not path.is_file():  # A folder raises; a pipe must not be replaced.
-        path.write_bytes(content)
-        return
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None = None) -> Any:
