@@ -163,8 +163,8 @@ from workbench.sampling import (
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:
-    from workbench import nn, optim, utils
-    from workbench.checks import check_statistics, gradcheck
+    from workbench import nn, optim, testing, utils
+    from workbench.checks import check_statistics, gradcheck, stress_check
     from workbench.recording import compare, record
     from workbench.serialization import load, save
     from workbench.views import show
@@ -181,6 +181,7 @@ concatenate, divide, moveaxis, multiply, subtract = cat, div, movedim, mul, sub
 _ON_FIRST_USE = {
     "check_statistics": "checks",
     "gradcheck": "checks",
+    "stress_check": "checks",
     "load": "serialization",
     "compare": "recording",
     "record": "recording",
@@ -214,15 +215,15 @@ __all__ = [
     "remainder", "repeat_interleave", "reshape", "result_type", "roll", "round", "rsqrt", "save",
     "scatter", "scatter_add", "select", "set_default_device", "set_default_dtype",
     "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
-    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "subtract", "sum", "swapaxes",
-    "t", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "trace", "transpose", "tril",
-    "triu", "trunc", "unbind", "unflatten", "unique", "unsqueeze", "utils", "var", "var_mean",
-    "vstack", "where", "zeros", "zeros_like",
+    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "stress_check", "sub", "subtract",
+    "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "testing", "tile", "topk",
+    "trace", "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unique", "unsqueeze",
+    "utils", "var", "var_mean", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("nn", "optim", "utils"):
+    if name in ("nn", "optim", "testing", "utils"):
         return importlib.import_module(f"workbench.{name}")
     if name in _ON_FIRST_USE:
         return getattr(importlib.import_module(f"workbench.{_ON_FIRST_USE[name]}"), name)

@@ -82,8 +82,8 @@ def test_several_inputs_and_outputs_with_integers_and_settings_held_fixed():
 def test_the_input_with_the_wrong_gradient_is_named():
     report = wb.gradcheck(lambda a, b: a * b.detach(), leaf(3), leaf(3))
     assert [each.verdict for each in report.rows[0].comparisons] == ["pass", "fail"]
-    assert report.diagnosis.kind == "unknown"
-    assert "largest at b[" in report.diagnosis.message
+    assert report.diagnosis.kind == "zero"
+    assert "no gradient reaches b" in report.diagnosis.message
 
 
 def test_a_tensor_that_does_not_require_grad_is_held_fixed_beside_one_that_does():

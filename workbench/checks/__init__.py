@@ -1,13 +1,14 @@
 """The gradient checker: finite differences that measure their own uncertainty.
 
 To follow a check through the source, read `functions`, `rows`, `differences`, `extrapolation` and
-`verdicts`, in that order.
+`verdicts`, in that order. After a fail, `diagnosis` takes over.
 """
 
 from workbench.checks.functions import GradcheckError, gradcheck, gradcheck_or_raise
 from workbench.checks.nodes import check_node
 from workbench.checks.report import Report, Row
 from workbench.checks.statistics import check_statistics
+from workbench.checks.stress import stress_check
 
 __all__ = [
     "GradcheckError",
@@ -17,4 +18,5 @@ __all__ = [
     "check_statistics",
     "gradcheck",
     "gradcheck_or_raise",
+    "stress_check",
 ]

@@ -1,40 +1,157 @@
-"""Saying what went wrong in a failed check, as far as that is certain."""
+"""Saying what went wrong in a failed check, and where, as far as that is certain.
 
-from collections.abc import Sequence
+`culprits` and `cuts` find the node. `explanation` and `mistakes` name what is wrong with it.
+"""
+
+import linecache
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from workbench.checks.report import Comparison, Diagnosis, Row
+from workbench.autograd.graph import GradFn, reachable
+from workbench.backends.protocol import HostDType
+from workbench.checks.callables import CallableSubject
+from workbench.checks.case import Case
+from workbench.checks.culprits import Trace, find_culprits
+from workbench.checks.cuts import find_cut
+from workbench.checks.explanation import explain, sharpest_subject, wrong_inputs
+from workbench.checks.function_cases import FunctionCase
+from workbench.checks.libraries import Workbench
+from workbench.checks.mistakes import Finding
+from workbench.checks.report import Diagnosis, Row
+from workbench.recording import Recording, record
+from workbench.recording.nodes import Mark, Source
+
+MOST_NODES_RECORDED = 2000
+INHERITS = Mark(
+    "inherits", "inherits the error", "The gradient that arrives here is already wrong."
+)
 
 
-def diagnose(rows: Sequence[Row]) -> Diagnosis | None:
+def diagnose(
+    rows: Sequence[Row], cases: Sequence[Case], seed: int, function: FunctionCase | None = None
+) -> Diagnosis | None:
+    """`function` is the user's own, from which `cases` derive. Its graph is searched."""
     failed = [row for row in rows if row.verdict == "fail"]
-    for row in failed:
-        if row.forward_mismatch:
-            return Diagnosis(
-                "forward-mismatch", f"For {row.function} in {row.dtype}, {row.reason}."
-            )
     if not failed:
         return None
-    row = min(failed, key=lambda row: (row.order, row.resolution))
-    assert row.decided_by is not None
-    place = f"{row.function} on {row.device} in {row.dtype}"
-    return Diagnosis("unknown", f"For {place}, {_largest_error(row.decided_by.worst)}.")
+    row = min(failed, key=_how_telling)
+    case = next(case for case in cases if case.name == row.function)
+    is_as_given = function is not None and function.dtype.name == row.dtype
+    dtype = None if is_as_given else np.dtype(row.dtype)
+    circumstances = _circumstances(row, rows)
+
+    if function is not None and isinstance(function.library, Workbench):
+        # The search runs the user's code in new ways. If that raises, the verdict still stands.
+        with suppress(Exception):
+            if found := _at_a_node(function, case, row, dtype, circumstances, seed):
+                return found
+    settings = {each.name: each.value for each in function.arguments} if function else {}
+    finding = _hedged(explain(case, row, dtype, settings), row, rows)
+    subject = [] if function else [f"for {row.function}"]
+    message = _sentence([*subject, *circumstances], finding.message)
+    return Diagnosis(finding.kind, message, evidence=finding.evidence)
 
 
-def _largest_error(found: Comparison) -> str:
-    with np.errstate(all="ignore"):
-        excess = np.abs(found.analytic - found.numeric) - found.error_bar
-    excess = np.where(np.isfinite(excess) & ~found.kinks, excess, 0)
-    if excess.max() <= 0 or (
-        not found.measured.all() and excess.max() < found.resolution * np.abs(found.analytic).mean()
-    ):
-        return f"the error in the gradient for {found.name} shows only over many elements together"
-    at = np.unravel_index(excess.argmax(), excess.shape)
-    element = f"{found.name}[{', '.join(map(str, at))}]" if at else found.name
-    among = "" if found.measured.all() else f" among the {found.measured.sum()} elements measured"
-    return (
-        f"the error is largest{among} at {element}: the backward pass gives "
-        f"{found.analytic[at]:.7g}, and finite differences give {found.numeric[at]:.7g} "
-        f"+/- {found.error_bar[at]:.1g}"
+def _how_telling(row: Row) -> tuple[object, ...]:
+    """A wrong value spoils every derivative, and a wrong first derivative spoils the second."""
+    is_forward_mode = row.mode == "forward"
+    return not row.forward_mismatch, is_forward_mode, row.order, row.device != "cpu", row.resolution
+
+
+def _circumstances(row: Row, rows: Sequence[Row]) -> list[str]:
+    """What sets the failed row apart from those that passed."""
+    passed = [each for each in rows if each.function == row.function and each.verdict == "pass"]
+    found = {
+        "in forward mode": row.mode == "forward",
+        f"on {row.device}": not row.forward_mismatch
+        and any(each.dtype == row.dtype for each in passed),
+        f"in {row.dtype}": any(each.device == row.device for each in passed),
+    }
+    return [words for words, applies in found.items() if applies]
+
+
+def _hedged(finding: Finding, row: Row, rows: Sequence[Row]) -> Finding:
+    first = (each for each in rows if each.order == 1 and each.mode == "reverse")
+    if row.order == 1 or any(each.verdict == "pass" for each in first):
+        return finding
+    return finding._replace(message=finding.message.replace("is right", "may be right", 1))
+
+
+def _sentence(circumstances: Sequence[str], message: str) -> str:
+    text = f"{' '.join(circumstances)}, {message}" if circumstances else message
+    # A sentence may begin with the user's name for an input, which has to stay as it is.
+    return f"{text[0].upper() if text.split()[0].isalpha() else text[0]}{text[1:]}."
+
+
+def _at_a_node(
+    function: FunctionCase,
+    case: Case,
+    row: Row,
+    dtype: HostDType | None,
+    circumstances: Sequence[str],
+    seed: int,
+) -> Diagnosis | None:
+    trace = Trace(function.subject(row.device, dtype))
+    culprits, unchecked = find_culprits(trace, row, seed)
+    marks: dict[GradFn, Mark] = {}
+    if culprits:
+        node = culprits[0].node
+        settings = dict(
+            zip(node.input_names(), node.call.inputs if node.call else (), strict=False)
+        )
+        finding = explain(culprits[0].case, culprits[0].row, None, settings | node.settings())
+        fed = [each.node.next_functions[i][0] for each in culprits for i in each.inputs]
+        if not row.forward_mismatch and row.mode == "reverse":
+            marks = dict.fromkeys(reachable(filter(None, fed)), INHERITS)
+        for each in culprits[1:]:
+            reason = _sentence(["checked alone"], each.row.reason)
+            marks[each.node] = Mark("culprit", "wrong too", reason)
+        for other in unchecked:
+            marks[other] = Mark("culprit", "same rule", "Its rule failed at another node.")
+    elif cut := _at_a_cut(trace, case, row, dtype):
+        node, finding = cut
+        leaves = [trace.leaves[position]._edge()[0] for position in wrong_inputs(row)]
+        marks = dict.fromkeys(filter(None, leaves), INHERITS)
+    else:
+        return None
+
+    message = _sentence([f"in {node.name()}", *circumstances], finding.message)
+    marks[node] = Mark("culprit", "wrong" if finding.kind == "unknown" else finding.kind, message)
+    graph = _marked_graph(trace, marks, row)
+    source = Source(*node.source, linecache.getline(*node.source).strip())
+    return Diagnosis(finding.kind, message, node.name(), source, finding.evidence, graph)
+
+
+def _at_a_cut(
+    trace: Trace, case: Case, row: Row, dtype: HostDType | None
+) -> tuple[GradFn, Finding] | None:
+    if row.order == 2 or row.mode == "forward" or row.forward_mismatch:
+        return None
+    subject, position = sharpest_subject(case, row, dtype), wrong_inputs(row)[0]
+    assert isinstance(subject, CallableSubject)
+    if not (cut := find_cut(subject, position)):
+        return None
+    if cut.names != [node.name() for node in trace.nodes]:
+        return None
+    name = row.comparisons[position].name
+    loss = f"no gradient reaches {name}" if cut.is_total else "that path is left out"
+    message = (
+        f"the {cut.input} depends on {name} but arrives as a constant, so {loss}: look for the "
+        "detach(), .data, .item(), no_grad or NumPy call that made it"
     )
+    evidence = explain(case, row, dtype, {}).evidence
+    return trace.nodes[cut.node], Finding(
+        "zero" if cut.is_total else "missing-term", message, evidence
+    )
+
+
+def _marked_graph(trace: Trace, marks: Mapping[GradFn, Mark], row: Row) -> Recording | None:
+    if len(trace.graph) > MOST_NODES_RECORDED:
+        return None
+    tracked = [i for i, y in enumerate(trace.outputs) if y.requires_grad]
+    upstream = [row.upstream[i] for i in tracked] if row.upstream and row.order == 1 else None
+    recording = record([trace.outputs[i] for i in tracked], upstream=upstream)
+    positions = enumerate(recording.grad_fns)
+    return recording.marked({at: marks[node] for at, node in positions if node in marks})

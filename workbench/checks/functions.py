@@ -77,7 +77,8 @@ def gradcheck(
             for name in names
             for dtype in chosen
         ]
-    return Report(tuple(rows), diagnose(rows))
+        diagnosis = diagnose(rows, cases, seed, case)
+    return Report(tuple(rows), diagnosis)
 
 
 def gradcheck_or_raise(

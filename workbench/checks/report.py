@@ -5,6 +5,7 @@ are finite differences in two precisions. A Reference holds one Comparison for e
 """
 
 import importlib
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -12,11 +13,15 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.checks.evidence import Evidence
 from workbench.checks.table import as_text
+from workbench.recording import Recording
+from workbench.recording.nodes import Source
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive", "unavailable"]
+Cause: TypeAlias = Literal["formula", "not-finite", "rounding"]
 
 
 def overall(verdicts: Iterable[Verdict]) -> Verdict:
@@ -153,9 +158,13 @@ class Row:
 class Diagnosis:
     """What went wrong in a failed check."""
 
-    kind: str  # "forward-mismatch", or "unknown" when no named mistake is certain.
+    kind: str  # Such as "scale" or "missing-term", and "unknown" when no named mistake is certain.
     message: str
     node: str | None = None  # The name of the faulty GradFn, if it is known.
+    source: Source | None = None  # The user's line that made that node.
+    evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    # The function's graph, with the faulty nodes and those that inherit their error marked.
+    graph: Recording | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,6 +184,15 @@ class Report:
 
     def __repr__(self) -> str:
         return as_text(self)
+
+    def to_json(self) -> str:
+        """The report as strict JSON, in the format that docs/checker.md describes."""
+        text: str = importlib.import_module("workbench.checks.files").as_json(self)
+        return text
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .json or .html file. If that fails, an older file is left as it was."""
+        importlib.import_module("workbench.checks.files").save_report(self, path)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         return importlib.import_module("workbench.views").mimebundle(self, **kwargs)
@@ -202,3 +220,38 @@ class StatisticsReport(Report):
         now = self.settings
         kept = {"dim": now.dims, "keepdim": now.keepdim, "correction": now.correction}
         return self._check(**kept | changes)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The smallest input on which `stress_check` saw one kind of trouble."""
+
+    cause: Cause
+    message: str
+    code: str  # Makes the input, and checks the function on it.
+    report: Report = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StressReport(Report):
+    """Its rows are those of the gravest problem, or else those of plain random values."""
+
+    problems: tuple[Problem, ...]  # At most one for each cause, gravest first.
+    tried: int
+    passed: int  # The others had a problem, or could not be judged.
+
+    @property
+    def code(self) -> str | None:
+        """Code to paste that shows the gravest problem."""
+        return self.problems[0].code if self.problems else None
+
+    @property
+    def summary(self) -> str:
+        tally = f"Inputs tried: {self.tried}, of which {self.passed} passed."
+        if self.problems or self.passed == self.tried:
+            return tally
+        return f"{tally} The others could not be judged, as at a kink or outside the domain."
+
+    def __repr__(self) -> str:
+        problems = (f"{problem.message}\n\n{problem.code}" for problem in self.problems)
+        return "\n\n".join([as_text(self), self.summary, *problems])

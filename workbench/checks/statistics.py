@@ -69,8 +69,9 @@ def check_statistics(
         rows = [
             m.row(name, dtype, dtype.name) for m in makers for name in names for dtype in chosen
         ]
+        diagnosis = diagnose(rows, [maker.case for maker in makers], seed)
     again = partial(check_statistics, values, devices=names, dtypes=chosen, seed=seed)
-    return StatisticsReport(tuple(rows), diagnose(rows), settings=settings, _check=again)
+    return StatisticsReport(tuple(rows), diagnosis, settings=settings, _check=again)
 
 
 class StatisticSubject(Subject):

@@ -9,24 +9,26 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from workbench.checks.report import Report, Row
+    from workbench.checks.report import Diagnosis, Report, Row
 
 WIDTH = 100
+MOST_NAMED = 12  # A missing device's remark is about every function.
 HEADINGS = ("function", "device", "dtype", "verdict", "error", "resolution", "decided by")
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Report, compact: bool = False) -> str:
+    """With `compact`, a function has one line, with a column for each device and dtype."""
     ran = [row for row in report.rows if row.verdict != "unavailable"]
     counts = Counter(row.verdict for row in report.rows)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     parts = [
         [f"Gradient check: {report.verdict} ({tally})"],
-        _aligned([HEADINGS, *map(_cells, ran)]) if ran else ["Nothing could be run."],
+        _aligned(_grid(ran) if compact else [HEADINGS, *map(_cells, ran)])
+        if ran
+        else ["Nothing could be run."],
         list(dict.fromkeys(map(_hardware, ran))),
         list(_remarks(report.rows)),
-        [_wrapped(f"Diagnosis ({found.kind}): {found.message}")]
-        if (found := report.diagnosis)
-        else [],
+        list(_diagnosis(report.diagnosis)) if report.diagnosis else [],
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
@@ -41,6 +43,19 @@ def _cells(row: Row) -> tuple[str, ...]:
     reference = f"{row.decided_by.device} {row.decided_by.dtype}" if row.decided_by else "-"
     sizes = [f"{size:.1e}" if math.isfinite(size) else "-" for size in (row.error, row.resolution)]
     return row.function, row.device, row.dtype, row.verdict, *sizes, reference
+
+
+def _grid(rows: Sequence[Row]) -> list[tuple[str, ...]]:
+    verdicts = {(row.function, row.device, row.dtype): row.verdict for row in rows}
+    places = list(dict.fromkeys((row.device, row.dtype) for row in rows))
+    return [
+        ("", *(device for device, _ in places)),
+        ("function", *(dtype for _, dtype in places)),
+        *(
+            (function, *(verdicts.get((function, *place), "-") for place in places))
+            for function in dict.fromkeys(row.function for row in rows)
+        ),
+    ]
 
 
 def _hardware(row: Row) -> str:
@@ -60,7 +75,15 @@ def _remarks(rows: Sequence[Row]) -> Iterator[str]:
             "/".join(dict.fromkeys(getattr(row, key) for row in group))
             for key in ("function", "device", "dtype")
         )
+        if (count := functions.count("/") + 1) > MOST_NAMED:
+            functions = f"{count} functions"
         yield _wrapped(f"{functions} on {devices} in {dtypes}, {remark}")
+
+
+def _diagnosis(found: Diagnosis) -> Iterator[str]:
+    yield _wrapped(f"Diagnosis ({found.kind}): {found.message}")
+    if found.source:
+        yield f"    {found.source.file}:{found.source.line}: {found.source.text}".rstrip()
 
 
 def _wrapped(text: str) -> str:

@@ -1,0 +1,79 @@
+"""A named mistake, and the pictures that bear it out."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import Shape
+from workbench.checks.evidence import Evidence, Scatter, Tables, sample_points
+from workbench.checks.mistakes.columns import Indices
+from workbench.checks.mistakes.jacobians import Jacobians
+
+SIDE = 6  # Of a table.
+
+
+class Finding(NamedTuple):
+    kind: str
+    message: str  # One sentence, with neither its capital nor its full stop.
+    evidence: Evidence | None
+
+
+def element_name(name: str, shape: Shape, element: int) -> str:
+    return f"{name}[{','.join(map(str, np.unravel_index(element, shape)))}]" if shape else name
+
+
+def output_name(jacobians: Jacobians, output: int) -> str:
+    shapes = jacobians.output_shapes
+    for position, shape in enumerate(shapes):
+        if output < math.prod(shape):
+            return element_name(f"y{position}" if len(shapes) > 1 else "y", shape, output)
+        output -= math.prod(shape)
+    raise IndexError(output)
+
+
+def along(dims: tuple[int, ...]) -> str:
+    return f"dim {dims[0]}" if len(dims) == 1 else f"dims {dims}"
+
+
+def scatter(jacobians: Jacobians, remark: str, slope: float | None = None) -> Scatter:
+    return Scatter(
+        f"Each point is an element of the gradient for {jacobians.name}. {remark}",
+        *sample_points(jacobians.numeric[:, 1::2], jacobians.analytic[:, 1::2]),
+        slope,
+    )
+
+
+def jacobian_tables(jacobians: Jacobians, remark: str) -> Tables:
+    """The corner of the two Jacobians that holds the worst element and those tied up with it."""
+    block = jacobians.block
+    used = ~block.is_zero(block.numeric) | ~block.is_zero(block.analytic)
+    worst = np.argmax(np.abs(block.missing).sum(1))
+    outputs = _first(2 * used[worst] + used.any(0))
+    if used[worst].sum() > SIDE:  # The last use is the one that an assignment leaves.
+        outputs[-1] = np.flatnonzero(used[worst])[-1]
+    lines = _first(2 * used[:, outputs].any(1) + 4 * (np.arange(len(used)) == worst))
+    own = block.outputs[outputs]
+    if (
+        jacobians.is_square
+        and jacobians.elements[worst] in own
+        and np.isin(own, jacobians.elements).all()
+    ):
+        lines = np.searchsorted(jacobians.elements, own)  # So that the diagonal looks like one.
+    at = np.ix_(lines, outputs)
+    analytic, numeric, missing = (
+        np.where(block.is_zero(entries), 0, entries)[at].T
+        for entries in (block.analytic, block.numeric, block.missing)
+    )
+    return Tables(
+        f"Entries of the Jacobian: how each output y moves with each element of {jacobians.name}. "
+        f"{remark}",
+        tuple(element_name(jacobians.name, jacobians.shape, i) for i in jacobians.elements[lines]),
+        tuple(output_name(jacobians, j) for j in block.outputs[outputs]),
+        {"backward pass": analytic, "finite differences": numeric, "missing": missing},
+    )
+
+
+def _first(priority: NDArray[np.integer[Any]]) -> Indices:
+    return np.sort(np.argsort(-priority, kind="stable")[:SIDE])
