@@ -60,13 +60,14 @@ def test_a_value_used_twice_by_one_op_has_two_arrows():
 
 
 def test_a_much_used_weight_is_drawn_beside_each_use():
-    laid = layout.lay_out(recurrence(250).nodes)
+    laid = layout.lay_out(recurrence(100).nodes)
     drawn = [position for position, box in enumerate(laid.boxes) if box.node == 0]
-    assert len(drawn) == 251  # The first step uses it twice.
+    assert len(drawn) == 101  # The first step uses it twice.
     assert sorted(arrow.tail for arrow in laid.arrows if arrow.tail in drawn) == drawn
 
 
-def test_too_large_a_graph_is_refused_but_still_gives_dot(tmp_path):
+def test_too_large_a_graph_is_refused_but_still_gives_dot(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "NODE_LIMIT", 2000)
     run = recurrence(1000)
     with pytest.raises(LayoutError, match=r"2,001 nodes, and at most 2,000"):
         run.save(tmp_path / "graph.svg")

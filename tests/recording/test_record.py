@@ -73,17 +73,18 @@ def test_grad_and_graph_are_untouched(x):
     np.testing.assert_array_equal(x.grad.numpy(), 2 * DATA)
 
 
-def test_a_recording_outlives_backward_updates_and_the_graph(x):
+def test_a_recording_outlives_backward_updates_and_then_frees_the_graph(x):
     loss = (x * x).sum()
     run, node = wb.record(loss), weakref.ref(loss.grad_fn)
     loss.backward()
     with wb.no_grad():
         x -= 1
     del loss
-    gc.collect()
-    assert node() is None
     np.testing.assert_array_equal(by_name(run)["MulBackward"].saved["input"], DATA)
     np.testing.assert_array_equal(by_name(run)["x"].value, DATA)
+    del run
+    gc.collect()
+    assert node() is None
 
 
 def test_after_backward_the_kept_pass_is_complete(x, budget):

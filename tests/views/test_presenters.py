@@ -40,8 +40,8 @@ def test_a_slice_holds_just_the_elements_asked_for(device):
 
 def test_a_huge_tensor_is_never_sent_whole():
     presenter = presenter_for(wb.ones(1, requires_grad=True).expand(10_000, 10_000))
-    assert len(json.dumps(presenter.scene)) < 5000
-    gradient = presenter.scene["nodes"][1]["grads"][0]
+    assert len(json.dumps(presenter.scene)) < 8000
+    gradient = presenter.scene["nodes"][1]["arriving"][0]["tensor"]
     with pytest.raises(ValueError, match="100,000,000 elements"):
         fetch(presenter, gradient)
     assert fetch(presenter, gradient, [(0, 10_000, 100)] * 2)[0].sum() == 100 * 100
@@ -59,9 +59,12 @@ def test_a_slice_outside_the_tensor_is_refused(spans):
 def test_a_scene_says_who_shares_which_storage():
     x = wb.tensor(DATA, requires_grad=True, name="x")
     scene = scene_of(presenter_for(x.std() + x.var()))
-    holders = [[(h["node"], h["name"]) for h in each["holders"]] for each in scene["storages"]]
-    assert holders == [[(0, "x"), (1, "input"), (2, "input")], [(1, "output")]]
-    assert [each["size"] for each in scene["storages"]] == ["480 B", "4 B"]
+    input, output = scene["nodes"][1]["saved"]
+    assert [(each["position"], each["as"]) for each in input["sharers"]] == [
+        (0, None),
+        (2, "input"),
+    ]
+    assert (input["size"], output["size"], output["sharers"]) == ("480 B", "4 B", [])
     assert scene["nodes"][1]["source"]["place"].startswith("test_presenters.py, line ")
 
 

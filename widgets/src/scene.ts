@@ -19,54 +19,148 @@ export interface ValuesScene {
 
 export interface GraphScene {
   kind: "graph";
+  /** Goes with each request, since one view can hold several graphs. */
+  id: number;
   title: string;
   headline: string;
   notes: string[];
-  nodes: GraphNode[];
+  /** A node's position is its place in the forward pass. Backward takes them in reverse. */
+  node_count: number;
   root: number;
-  storages: Storage[];
-  layout: Layout;
+  culprit: number | null;
+  /** The outline that is drawn at first. An outline says which folds are open. */
+  opening: string;
+  /** What comes with the scene. The host is asked for the rest. */
+  nodes: GraphNode[];
+  drawings: Record<string, Drawing>;
+  sizes: Record<string, GradientSizes>;
+  can_unfold: boolean;
+  /** False without a kernel that holds the live graph. */
+  can_run_rules: boolean;
+  index: { title: string; detail: string; node: number; count: number }[];
+  ledger: { rows: LedgerRow[]; unlisted: number };
+  /** Half of the points are the forward pass, and half the backward pass. */
+  memory: { bytes: number[]; peak: string; has_checkpoints: boolean };
 }
 
-export interface GraphNode {
-  name: string;
+export interface LedgerRow {
+  node: number;
   title: string;
+  label: string;
+  name: string;
+  shape: number[];
+  memory: string;
+}
+
+export interface NodeRef {
+  position: number;
+  title: string;
+}
+
+export type MarkKind = "culprit" | "inherits";
+
+/** A MathML element: its tag, and then its children. */
+export type MathTree = [tag: string, ...children: (MathTree | string)[]];
+export type FormulaLine = (MathTree | string)[];
+
+export interface Code {
+  place: string;
+  text: string;
+}
+
+export interface GraphNode extends NodeRef {
+  name: string;
+  label: string;
+  module: string;
+  /** One in which the node has a box of its own. */
+  outline: string;
   device: string;
   dtype: string;
   formula: string;
+  typeset: FormulaLine[];
+  /** Those lines again that change with this call's numbers put in. */
+  filled_in: FormulaLine[];
   settings: [name: string, value: string][];
-  source: { place: string; text: string };
-  grads: (TensorRef | null)[];
+  source: Code;
+  rule: Code | null;
+  mark: { kind: MarkKind; caption: string; message: string } | null;
   cut_off: boolean;
+  /** The position of the checkpoint that recomputes what it saved. */
+  restored_by: number | null;
   saved: Held[];
   /** Only a leaf has one. */
   value: Held | null;
+  /** One for each output. */
+  arriving: Arriving[];
+  leaving: Leaving[];
+  compared: Compared[];
 }
 
 export interface Held {
   name: string;
   tensor: TensorRef;
-  /** A position in `storages`, or null once the value is released. */
-  storage: number | null;
+  /** Of its whole storage, or null once the value is released. */
+  size: string | null;
+  /** The first few others that hold that storage. A leaf holds it `as` nothing but itself. */
+  sharers: (NodeRef & { as: string | null })[];
+  sharer_count: number;
 }
 
-/** One allocation, and the values that share it. */
-export interface Storage {
-  size: string;
-  holders: { node: number; name: string }[];
+export interface Arriving {
+  tensor: TensorRef | null;
+  /** The first few of what was added up. The gradient that backward starts with is from null. */
+  terms: { from: NodeRef | null; tensor: TensorRef }[];
+  term_count: number;
 }
 
-export interface Layout {
+export interface Leaving {
+  input: string;
+  to: NodeRef;
+  tensor: TensorRef | null;
+  /** Which term this is, from 1, of the sum that is the input's gradient. */
+  term: number;
+  term_count: number;
+  so_far: TensorRef | null;
+}
+
+export interface Compared {
+  what: string;
+  /** Null if they differ in where they are finite. */
+  error: number | null;
+  diverges: boolean;
+  at: number[];
+  sides: [NamedTensor, NamedTensor];
+}
+
+export interface NamedTensor {
+  name: string;
+  tensor: TensorRef;
+}
+
+export interface Drawing {
+  outline: string;
   width: number;
   height: number;
-  /** Box i is node i. Copies of much-used nodes follow. */
   boxes: Box[];
   arrows: Arrow[];
+  /** Around the last fold of `trail`. */
+  frame: [left: number, top: number, width: number, height: number] | null;
+  trail: { title: string; outline: string }[];
+}
+
+/** For each arrow, the largest element of the gradient that went along it. */
+export interface GradientSizes {
+  arrows: (number | "not finite" | null)[];
 }
 
 export interface Box {
+  /** It stands for `count` nodes, from this position on. */
   node: number;
-  caption: [title: string, shape: string, saved: string];
+  count: number;
+  /** For a fold, the outline in which it is open. */
+  fold: string;
+  mark: MarkKind | "";
+  caption: [title: string, shape: string, saved: string, mark: string];
   is_leaf: boolean;
   is_copy: boolean;
   width: number;
@@ -89,7 +183,11 @@ export interface ReportScene {
   kind: "report";
   verdict: Verdict;
   tally: string;
-  diagnosis: { kind: string; message: string; node: string | null } | null;
+  diagnosis: Diagnosis | null;
+  /** The function's graph, with the faulty node marked. */
+  graph: GraphScene | null;
+  /** Only where the checker chose the inputs. */
+  search: Search | null;
   /** Null for a report that cannot be run again. */
   settings: (Settings & { shape: number[] }) | null;
   rows: Row[];
@@ -99,6 +197,37 @@ export interface ReportScene {
     lines: { function: string; cells: (number | null)[] }[];
   };
   devices: { name: string; description: string }[];
+}
+
+export interface Diagnosis {
+  kind: string;
+  message: string;
+  node: string | null;
+  source: { place: string; text: string } | null;
+  evidence: Scatter | Tables | null;
+}
+
+export interface Scatter {
+  kind: "scatter";
+  caption: string;
+  points: [expected: number, found: number][];
+  /** Of the line that the points follow in place of the diagonal. */
+  slope: number | null;
+  axes: [x: string, y: string];
+}
+
+export interface Tables {
+  kind: "tables";
+  caption: string;
+  columns: string[];
+  rows: string[];
+  /** Null stands for a number that is not finite. */
+  tables: { name: string; cells: (number | null)[][] }[];
+}
+
+export interface Search {
+  summary: string;
+  problems: { message: string; code: string }[];
 }
 
 export interface Settings {

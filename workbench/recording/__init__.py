@@ -1,9 +1,21 @@
 """A graph and its backward pass as plain data, which outlives the graph."""
 
 from workbench.recording.capture import record
+from workbench.recording.comparison import Comparison, compare
+from workbench.recording.explain import Explanation
 from workbench.recording.layout import LayoutError
 from workbench.recording.nodes import Mark, Node
 from workbench.recording.recording import Recording
 from workbench.recording.values import Value
 
-__all__ = ["LayoutError", "Mark", "Node", "Recording", "Value", "record"]
+__all__ = [
+    "Comparison",
+    "Explanation",
+    "LayoutError",
+    "Mark",
+    "Node",
+    "Recording",
+    "Value",
+    "compare",
+    "record",
+]

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
-import linecache
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from workbench.autograd.calls import keeping_calls
 from workbench.autograd.differentiate import seeds_for
-from workbench.autograd.engine import walk
 from workbench.autograd.grad_mode import enable_grad
-from workbench.autograd.graph import AccumulateGrad, Edge, GradFn, Gradients, reachable
+from workbench.autograd.graph import reachable
 from workbench.autograd.variable import is_tensor
 from workbench.creation import tensor
-from workbench.recording.nodes import Link, Node, Output, Source
+from workbench.nn.modules.module import Module
+from workbench.recording.names import Names
 from workbench.recording.recording import Recording
-from workbench.recording.values import RELEASED, Value
+from workbench.recording.transcript import Transcript, in_forward_order
+from workbench.recording.values import RELEASED
 from workbench.tensor import Tensor
 
 Outputs = Tensor | Sequence[Tensor]
@@ -31,39 +34,69 @@ def record(
     `upstream` is the gradient that the pass starts from, and defaults to ones. With several outputs
     it has one entry for each. No `.grad` changes and nothing is released, but hooks do run.
     """
+    function = output if callable(output) else None
     if callable(output):
-        with enable_grad():
+        with enable_grad(), keeping_calls():
             output = output(*_fresh_leaves(output, inputs))
     elif inputs:
         raise TypeError(
             "record: inputs go with a function, as in record(f, x). To give the gradient that "
             "backward starts from, write record(y, upstream=g)"
         )
-    outputs = _as_outputs(output)
-    given = [upstream] if is_tensor(output) else _one_for_each(upstream, outputs)
-    upstreams = [_as_upstream(g, y) for g, y in zip(given, outputs, strict=True)]
-    seeds = seeds_for("record", outputs, upstreams)
+    return Capture(output, upstream, function).recording()
 
-    graph = reachable(node for (node, _), _ in seeds if node is not None)
-    positions = {node: position for position, node in enumerate(graph)}
-    arrived = {step.node: step.upstreams for step in walk(seeds, inspecting=True)}
-    cut_off = _behind_released_values(graph)
-    labels = {y._edge()[0]: str(y.name) for y in outputs if y.name}
-    nodes = [
-        _copy_node(node, labels.get(node, ""), positions, arrived.get(node), node in cut_off)
-        for node in graph
-    ]
 
-    notes = [
-        f"The output has shape {y.shape}, so backward starts from a gradient of ones, as it would "
-        "for output.sum(). Pass upstream= to start from another."
-        for y, g in zip(outputs, given, strict=True)
-        if g is None and y.numel() != 1
-    ]
-    if not all(node.has_values for node in graph):
-        notes.append(f"{RELEASED}.")
-    roots = [link for edge, _ in seeds if (link := _link(edge, positions)) is not None]
-    return Recording(tuple(nodes), tuple(roots), tuple(dict.fromkeys(notes)))
+class Capture:
+    """A graph as it stands now, with the user's names for it, ready to be copied."""
+
+    def __init__(self, output: Outputs, upstream: object = None, function: object = None) -> None:
+        outputs = _as_outputs(output)
+        given = [upstream] if is_tensor(output) else _one_for_each(upstream, outputs)
+        upstreams = [_as_upstream(g, y) for g, y in zip(given, outputs, strict=True)]
+        self._seeds = seeds_for("record", outputs, upstreams)
+        self._outputs = [y._new_handle() for y in outputs]
+        self._graph = in_forward_order(node for (node, _), _ in self._seeds if node is not None)
+        self._names = Names(self._graph, outputs, function)
+        self._notes = [
+            f"The output has shape {y.shape}, so backward starts from a gradient of ones, as it "
+            "would for output.sum(). Pass upstream= to start from another."
+            for y, g in zip(outputs, given, strict=True)
+            if g is None and y.numel() != 1
+        ]
+
+    def recording(self, backward: bool = True) -> Recording:
+        """Without `backward` it has no gradients, and is made in a fraction of the time."""
+        # What a checkpoint saves is known only once it has had its turn.
+        backward = backward or any(node.checkpointed for node in self._graph)
+        with no_cycle_collection():
+            transcript = Transcript(self._graph, self._seeds if backward else [])
+            nodes = transcript.nodes(self._outputs, self._names)
+        on_host = [
+            f"{copy.device} has no kernel for {copy.name.removesuffix('Backward')}, so it ran on "
+            "the host: its numbers are the CPU's."
+            for node, copy in zip(self._graph, nodes, strict=True)
+            if node.ran_on_host
+        ]
+        released = [] if transcript.is_complete else [f"{RELEASED}."]
+        return Recording(
+            nodes,
+            roots=tuple(filter(None, (transcript.link(edge) for edge, _ in self._seeds))),
+            notes=tuple(dict.fromkeys([*self._notes, *released, *on_host])),
+            seeds=tuple(transcript.value(seed) for _, seed in self._seeds),
+            grad_fns=tuple(self._graph),
+        )
+
+
+@contextmanager
+def no_cycle_collection() -> Iterator[None]:
+    """A copy makes many objects and no garbage. Searching them for cycles would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def count_nodes(output: Outputs) -> int:
@@ -116,71 +149,9 @@ def _fresh_leaves(function: Callable[..., Any], inputs: Sequence[object]) -> lis
 
 
 def _parameter_names(function: Callable[..., Any]) -> dict[int, str]:
+    function = function.forward if isinstance(function, Module) else function
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # Some built-in functions have no signature.
         return {}
     return {at: p.name for at, p in enumerate(parameters) if p.kind < p.VAR_POSITIONAL}
-
-
-def _behind_released_values(graph: list[GradFn]) -> set[GradFn]:
-    """The nodes that a rule with no values would have sent a gradient to.
-
-    Other paths may still reach them, but part of a sum must not be shown as the gradient.
-    """
-    blocked = [node for node in graph if not node.has_values]
-    return set(reachable(fed for node in blocked for fed, _ in node.next_functions if fed))
-
-
-def _link(edge: Edge, positions: dict[GradFn, int]) -> Link | None:
-    node, output = edge
-    return None if node is None else Link(positions[node], output)
-
-
-def _value(x: Tensor) -> Value:
-    return Value.on_device(x._current()._array, x._backend)
-
-
-def _copy_node(
-    node: GradFn,
-    label: str,
-    positions: dict[GradFn, int],
-    arrived: Gradients | None,
-    cut_off: bool,
-) -> Node:
-    leaf = node.variable if isinstance(node, AccumulateGrad) else None
-    if arrived is None or cut_off:
-        arrived = [None] * len(node.outputs)
-    _, dtype, backend = node.outputs[0]
-    file, line = node.source
-    return Node(
-        name=node.name(),
-        label=label if leaf is None else str(leaf.name or ""),
-        dtype=dtype.name,
-        device=backend.name,
-        source=Source(file, line, linecache.getline(file, line).strip()),
-        formula=node.formula(),
-        settings={name: _plain(setting) for name, setting in node.settings().items()},
-        inputs=tuple(_link(edge, positions) for edge in node.next_functions),
-        outputs=tuple(
-            Output(shape, None if g is None else _value(g))
-            for (shape, _, _), g in zip(node.outputs, arrived, strict=True)
-        ),
-        saved={
-            name: Value(kept.shape, kept.dtype.name, kept.backend.name, kept.array, kept.backend)
-            for name, kept in node.saved.items()
-        },
-        value=None if leaf is None else _value(leaf),
-        cut_off=cut_off,
-    )
-
-
-def _plain(setting: object) -> object:
-    """A Function's ctx may hold anything, even a tensor that would keep a whole graph alive."""
-    if setting is None or isinstance(setting, int | float | str):
-        return setting
-    if isinstance(setting, tuple | list):
-        return tuple(map(_plain, setting))
-    if is_tensor(setting) or isinstance(setting, np.ndarray):
-        return f"{type(setting).__name__} of shape {setting.shape}"
-    return str(setting)

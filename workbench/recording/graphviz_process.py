@@ -10,7 +10,9 @@ from typing import Any
 POINTS_PER_INCH = 72
 
 
-def place(sizes: list[list[float]], edges: list[list[int]], settings: dict[str, str]) -> Any:
+def place(
+    sizes: list[list[float]], edges: list[list[int]], framed: list[int], settings: dict[str, str]
+) -> Any:
     import pygraphviz
 
     graph = pygraphviz.AGraph(directed=True, strict=False, nodesep=0.35, ranksep=0.38, **settings)
@@ -20,6 +22,7 @@ def place(sizes: list[list[float]], edges: list[list[int]], settings: dict[str, 
         graph.add_node(box, width=width / POINTS_PER_INCH, height=height / POINTS_PER_INCH)
     for key, (tail, head, weight) in enumerate(edges):
         graph.add_edge(tail, head, key=str(key), weight=weight)
+    frame = graph.add_subgraph(framed, name="cluster", margin=14) if framed else None
     graph.layout(prog="dot")
 
     _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
@@ -32,7 +35,12 @@ def place(sizes: list[list[float]], edges: list[list[int]], settings: dict[str, 
         tip, *curve = text.replace("\\\n", "").split()
         return [point(each) for each in (*curve, tip)]
 
+    def outline(box: str) -> list[float]:
+        left, bottom, right, top = map(float, box.split(","))
+        return [left, height - top, right - left, top - bottom]
+
     return {
+        "frame": None if frame is None else outline(frame.graph_attr["bb"]),
         "width": width,
         "height": height,
         "centres": [point(graph.get_node(box).attr["pos"]) for box in range(len(sizes))],
@@ -44,4 +52,4 @@ def place(sizes: list[list[float]], edges: list[list[int]], settings: dict[str, 
 
 
 if __name__ == "__main__":
-    json.dump(place(**json.load(sys.stdin)), sys.stdout)
+    json.dump([place(**graph) for graph in json.load(sys.stdin)], sys.stdout)

@@ -8,15 +8,20 @@ import subprocess
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from workbench.recording.captions import Caption, caption
-from workbench.recording.nodes import Node
+from workbench.recording.captions import Caption, caption, fold_caption
+from workbench.recording.contributions import Use
+from workbench.recording.folding import Fold, span_of
+from workbench.recording.nodes import Mark, Node
+from workbench.recording.outline import OVERVIEW, UNFOLDED, Edge, Item, Outline, Outliner
 
-NODE_LIMIT = 2000
+NODE_LIMIT = 250_000
+MOST_UNFOLDED = 2000
+MOST_UNFOLDED_IN_A_FILE = 300
 # Long edges from one node are what makes Graphviz slow: minutes, for a weight used 300 times. So
 # a node with more uses than this is drawn again beside each of them.
 MOST_USES = 8
@@ -35,7 +40,10 @@ class LayoutError(RuntimeError):
 
 @dataclass
 class Box:
-    node: int
+    node: int  # For a fold, the first of its nodes.
+    count: int  # How many nodes it stands for.
+    fold: str  # For a fold, the outline in which it is open. Otherwise "".
+    mark: str  # "culprit", "inherits" or "".
     caption: Caption
     is_leaf: bool
     is_copy: bool  # The node has another box, which its inputs lead to.
@@ -53,6 +61,7 @@ class Arrow:
     head: int
     line: str
     tip: str
+    uses: list[Use] = field(repr=False)  # More than one only if it ends at a fold.
 
 
 @dataclass
@@ -61,6 +70,7 @@ class Layout:
     height: float
     boxes: list[Box]
     arrows: list[Arrow]
+    frame: list[float] | None  # Left, top, width and height of the fold that is open.
 
 
 def require_drawable(node_count: int) -> None:
@@ -71,42 +81,73 @@ def require_drawable(node_count: int) -> None:
         )
 
 
-def lay_out(nodes: Sequence[Node]) -> Layout:
+def lay_out(nodes: Sequence[Node], marks: Mapping[int, Mark] | None = None) -> Layout:
+    """For a still picture, in which nothing can be opened: so it is folded only if it must be."""
     require_drawable(len(nodes))
-    boxes, edges = _boxes_and_edges(nodes)
-    # Graphviz keeps heavy edges straight. Otherwise each copy would push a chain further aside.
-    weighted = [(tail, head, 1 if boxes[tail].is_copy else 2) for tail, head in edges]
-    placed = _run_graphviz({"sizes": [(box.width, box.height) for box in boxes], "edges": weighted})
-    for box, (x, y) in zip(boxes, placed["centres"], strict=True):
-        box.x, box.y = x, y
-    arrows = [
-        Arrow(tail, head, *_arrow_paths([complex(x, y) for x, y in points]))
-        for (tail, head), points in zip(edges, placed["splines"], strict=True)
-    ]
-    return Layout(placed["width"], placed["height"], boxes, arrows)
+    name = UNFOLDED if len(nodes) <= MOST_UNFOLDED_IN_A_FILE else OVERVIEW
+    return lay_out_each(nodes, marks or {}, [Outliner(nodes).outline(name)])[0]
 
 
-def _boxes_and_edges(nodes: Sequence[Node]) -> tuple[list[Box], list[tuple[int, int]]]:
-    """Box i is node i. Copies follow."""
-    boxes = [_box(position, node, is_copy=False) for position, node in enumerate(nodes)]
-    uses = Counter(link.node for node in nodes for link in node.inputs if link)
+def lay_out_each(
+    nodes: Sequence[Node], marks: Mapping[int, Mark], outlines: Sequence[Outline]
+) -> list[Layout]:
+    """All in one run of Graphviz, which takes longer to start than to place a small graph."""
+    plans = [_boxes_and_edges(nodes, marks, outline) for outline in outlines]
+    jobs = [_job(outline, *plan) for outline, plan in zip(outlines, plans, strict=True)]
+    layouts = []
+    for (boxes, edges), placed in zip(plans, _run_graphviz(jobs), strict=True):
+        for box, (x, y) in zip(boxes, placed["centres"], strict=True):
+            box.x, box.y = x, y
+        arrows = [
+            Arrow(tail, head, *_arrow_paths([complex(x, y) for x, y in points]), uses)
+            for (tail, head, uses), points in zip(edges, placed["splines"], strict=True)
+        ]
+        layouts.append(Layout(placed["width"], placed["height"], boxes, arrows, placed["frame"]))
+    return layouts
+
+
+def _boxes_and_edges(
+    nodes: Sequence[Node], marks: Mapping[int, Mark], outline: Outline
+) -> tuple[list[Box], list[Edge]]:
+    """Box i is item i. Copies follow."""
+    boxes = [_box(nodes, marks, item) for item in outline.items]
+    fan_out = Counter(tail for tail, _, _ in outline.edges)
     edges, used = [], set()
-    for position, node in enumerate(nodes):
-        for source, _ in filter(None, node.inputs):
-            if uses[source] > MOST_USES and source in used:
-                boxes.append(_box(source, nodes[source], is_copy=True))
-                edges.append((len(boxes) - 1, position))
-            else:
-                edges.append((source, position))
-            used.add(source)
+    for tail, head, uses in outline.edges:
+        if fan_out[tail] > MOST_USES and tail in used:
+            boxes.append(replace(boxes[tail], is_copy=True))
+            edges.append((len(boxes) - 1, head, uses))
+        else:
+            edges.append((tail, head, uses))
+        used.add(tail)
     return boxes, edges
 
 
-def _box(position: int, node: Node, is_copy: bool) -> Box:
-    text = caption(node)
-    width = max(8.4 * _ems(text.title), 6.8 * _ems(text.shape), 6.6 * _ems(text.saved), 48) + 26
+def _job(outline: Outline, boxes: list[Box], edges: list[Edge]) -> dict[str, Any]:
+    opened = span_of(outline.trail[-1].part) if outline.trail else range(0)
+    inside = {at for at, box in enumerate(boxes) if box.node in opened and not box.is_copy}
+    inside |= {tail for tail, head, _ in edges if boxes[tail].is_copy and head in inside}
+    return {
+        "sizes": [(box.width, box.height) for box in boxes],
+        # Graphviz keeps heavy edges straight. Otherwise each copy would push a chain further aside.
+        "edges": [(tail, head, 1 if boxes[tail].is_leaf else 2) for tail, head, _ in edges],
+        "framed": sorted(inside),
+    }
+
+
+def _box(nodes: Sequence[Node], marks: Mapping[int, Mark], item: Item) -> Box:
+    span = span_of(item.part)
+    if isinstance(item.part, Fold):
+        within = (mark for position, mark in marks.items() if position in span)
+        mark = min(within, key=lambda mark: mark.kind != "culprit", default=None)
+        text, is_leaf = fold_caption(item.part, mark), False
+    else:
+        node, mark = nodes[item.part], marks.get(item.part)
+        text, is_leaf = caption(node, mark), node.is_leaf
+    width = max(8.4 * _ems(text.title), *(6.8 * _ems(line) for line in text[1:]), 48) + 26
     height = LINE_HEIGHT * sum(map(bool, text)) + 14
-    return Box(position, text, node.is_leaf, is_copy, round(width), height)
+    kind = mark.kind if mark else ""
+    return Box(span.start, len(span), item.name, kind, text, is_leaf, False, round(width), height)
 
 
 def _ems(text: str) -> float:
@@ -117,7 +158,7 @@ def _ems(text: str) -> float:
     )
 
 
-def _run_graphviz(graph: dict[str, Any]) -> Any:
+def _run_graphviz(graphs: list[dict[str, Any]]) -> Any:
     """In a child process, since Graphviz ignores interrupts and can overflow a thread's stack.
 
     Besides, a process that has loaded pygraphviz can crash when wgpu then looks for adapters.
@@ -126,7 +167,7 @@ def _run_graphviz(graph: dict[str, Any]) -> Any:
         try:
             child = subprocess.run(
                 [sys.executable, "-P", _GRAPHVIZ],
-                input=json.dumps(graph | {"settings": settings}),
+                input=json.dumps([graph | {"settings": settings} for graph in graphs]),
                 capture_output=True,
                 text=True,
                 timeout=seconds,
@@ -141,7 +182,7 @@ def _run_graphviz(graph: dict[str, Any]) -> Any:
             "to_dot() works without it"
         )
     raise LayoutError(
-        f"Graphviz found no layout for {len(graph['sizes']):,} boxes in "
+        f"Graphviz found no layout for {sum(len(graph['sizes']) for graph in graphs):,} boxes in "
         f"{sum(seconds for seconds, _ in ATTEMPTS):g} s. Show a smaller part of the graph, or "
         "draw to_dot() elsewhere"
     )

@@ -4,13 +4,16 @@ import importlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from workbench.autograd.graph import GradFn
 from workbench.recording.captions import byte_size, counted
 from workbench.recording.dot import to_dot
+from workbench.recording.explain import Explanation, explain
 from workbench.recording.layout import lay_out
+from workbench.recording.memory import saved_memory
 from workbench.recording.nodes import Link, Mark, Node
 from workbench.recording.svg import draw_graph
 from workbench.recording.values import Value
@@ -38,20 +41,28 @@ class Recording:
             )
         return replace(self, marks=dict(marks))
 
-    @property
+    @cached_property
     def saved_bytes(self) -> int:
         """The memory that saved values hold after the forward pass. Shared storage counts once."""
         kept = (node for node in self.nodes if node.restored_by is None)
         storages = {(value.device, value.storage) for node in kept for value in node.saved.values()}
         return sum(storage.nbytes for _, storage in storages if storage is not None)
 
-    @property
+    @cached_property
     def headline(self) -> str:
         """Such as "cpu · float32 · 7 nodes · 137 kB saved"."""
         devices = ", ".join(dict.fromkeys(node.device for node in self.nodes))
         dtypes = ", ".join(dict.fromkeys(node.dtype for node in self.nodes))
         nodes = counted(len(self.nodes), "node")
         return f"{devices} · {dtypes} · {nodes} · {byte_size(self.saved_bytes)} saved"
+
+    def saved_memory(self) -> list[int]:
+        """Saved bytes after each node's forward, and then during each node's turn in backward."""
+        return saved_memory(self.nodes)
+
+    def explain(self) -> Explanation | None:
+        """Where the first NaN or Inf appears, why, and the cure. None if there is none."""
+        return explain(self.nodes, self.roots)
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""
@@ -62,7 +73,7 @@ class Recording:
         path = Path(path)
         match path.suffix.lower():
             case ".svg":
-                text = draw_graph(lay_out(self.nodes), self.headline)
+                text = draw_graph(lay_out(self.nodes, self.marks), self.headline)
             case ".dot":
                 text = self.to_dot()
             case _:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from workbench.backends.protocol import Shape, Spans
 from workbench.recording.values import Value
 
 BLOCK_SIZE = 2**20
+BINS = 32
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Summary:
     nans: int = 0
     infs: int = 0
     first_non_finite: tuple[int, ...] | None = None
+    # Counts in equal bins from min to max. Empty unless those two differ.
+    histogram: list[int] = field(default_factory=list, compare=False)
 
 
 class _Moments(NamedTuple):
@@ -40,7 +43,7 @@ class _Moments(NamedTuple):
 def summarise(value: Value) -> Summary:
     summary = Summary()
     parts = []
-    for spans in _blocks(value.shape):
+    for spans in blocks(value.shape):
         block = value.read(spans).astype(np.float64)
         finite = np.isfinite(block)
         summary.zeros += int((block == 0).sum())
@@ -53,18 +56,55 @@ def summarise(value: Value) -> Summary:
             parts.append(_moments(block[finite]))
     if parts:
         _pool(parts, summary)
+    if summary.min is not None and summary.max is not None and summary.min < summary.max:
+        summary.histogram = _histogram(value, summary.min, summary.max)
     return summary
 
 
-def _blocks(shape: Shape) -> Iterator[Spans]:
+def first_non_finite(value: Value | None, only_nan: bool = False) -> tuple[int, ...] | None:
+    if value is None or value.released:
+        return None
+    for spans in blocks(value.shape):
+        block = value.read(spans)
+        fine = ~np.isnan(block) if only_nan else np.isfinite(block)
+        if not fine.all():
+            within = np.unravel_index(fine.argmin(), block.shape)
+            return tuple(span[at] for span, at in zip(spans, within, strict=True))
+    return None
+
+
+def element(value: Value, index: tuple[int, ...]) -> float:
+    return float(value.read(tuple(range(at, at + 1) for at in index)).item())
+
+
+def largest_magnitude(value: Value) -> float:
+    """Inf if any element is NaN or Inf."""
+    peaks = (float(np.abs(value.read(spans)).max()) for spans in blocks(value.shape))
+    return max((math.inf if math.isnan(peak) else peak for peak in peaks), default=0.0)
+
+
+def blocks(shape: Shape) -> Iterator[Spans]:
     """Cover a shape in row-major order, with at most BLOCK_SIZE elements at a time."""
     if 0 in shape:
         return iter(())
+    if math.prod(shape) <= BLOCK_SIZE:
+        return iter([tuple(map(range, shape))])
     pieces = []
     for dim, length in enumerate(shape):
         step = max(BLOCK_SIZE // math.prod(shape[dim + 1 :]), 1)
         pieces.append([range(at, min(at + step, length)) for at in range(0, length, step)])
     return itertools.product(*pieces)
+
+
+def _histogram(value: Value, low: float, high: float) -> list[int]:
+    peak = max(-low, high)  # high - low could overflow.
+    width = high / peak - low / peak
+    counts = np.zeros(BINS, np.int64)
+    for spans in blocks(value.shape):
+        block = value.read(spans)
+        fractions = (block[np.isfinite(block)].astype(np.float64) / peak - low / peak) / width
+        counts += np.bincount((fractions * BINS).astype(np.intp).clip(0, BINS - 1), minlength=BINS)
+    return [int(count) for count in counts]
 
 
 def _moments(values: NDArray[Any]) -> _Moments:

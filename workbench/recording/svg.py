@@ -6,7 +6,8 @@ from workbench.recording.layout import LINE_HEIGHT, Box, Layout
 
 MARGIN = 16
 INK, FAINT_INK, RULE, ACCENT = "#1f2328", "#59636e", "#8c959f", "#9a4a00"
-_CAPTION_STYLES = ((13, 600, INK), (11.5, 400, FAINT_INK), (11.5, 400, ACCENT))
+ALARM = "#c62828"
+_CAPTION_STYLES = ((13, 600, INK), (11.5, 400, FAINT_INK), (11.5, 400, ACCENT), (11.5, 600, ALARM))
 
 
 class Picture:
@@ -60,13 +61,13 @@ def _draw_box(picture: Picture, box: Box, middle: float, top: float) -> None:
         height=box.height,
         rx=box.height / 2 if box.is_leaf else 6,
         fill="#e7f1fb" if box.is_leaf else "#f6f8fa",
-        stroke=RULE,
-        stroke_dasharray="4 3" if box.is_copy else "none",
+        stroke=ALARM if box.mark else RULE,
+        stroke_width=3 if box.mark == "culprit" else 1,
+        stroke_dasharray="4 3" if box.is_copy else "2 2" if box.mark == "inherits" else "none",
     )
-    for row, (text, style) in enumerate(zip(box.caption, _CAPTION_STYLES, strict=True)):
-        size, weight, ink = style
-        if text:
-            y = top + 3 + LINE_HEIGHT * (row + 1)
-            picture.write(
-                text, middle, y, font_size=size, font_weight=weight, fill=ink, text_anchor="middle"
-            )
+    lines = [each for each in zip(box.caption, _CAPTION_STYLES, strict=True) if each[0]]
+    for row, (text, (size, weight, ink)) in enumerate(lines, 1):
+        y = top + 3 + LINE_HEIGHT * row
+        picture.write(
+            text, middle, y, font_size=size, font_weight=weight, fill=ink, text_anchor="middle"
+        )

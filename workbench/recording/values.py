@@ -56,7 +56,7 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @functools.cached_property
     def storage(self) -> Storage | None:
         """The allocation that this value keeps alive. For a view, that is all of its base."""
         return None if self._array is None else self._backend.storage(self._array)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.checks.report import Report
 from workbench.recording import LayoutError, Recording, record
-from workbench.recording.capture import Outputs, count_nodes
+from workbench.recording.capture import Capture, Outputs, count_nodes
 from workbench.recording.layout import require_drawable
 from workbench.tensor import Tensor
 from workbench.views.assets import AssetsMissingError
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from workbench.views.widget import View
 
 Subject: TypeAlias = Outputs | Recording | Report
+
+MOST_NODES_RUN_AT_ONCE = 20_000  # A larger graph is drawn first, and backward waits for a step.
 
 
 def show(subject: Subject, /) -> View:
@@ -33,7 +35,10 @@ def presenter_for(subject: Subject) -> Presenter:
     if isinstance(subject, Recording):
         return GraphPresenter(subject)
     if isinstance(subject, Tensor | tuple | list):
-        require_drawable(count_nodes(subject))  # Before a backward pass that could take long.
+        require_drawable(count := count_nodes(subject))  # Before work that could take long.
+        if count > MOST_NODES_RUN_AT_ONCE:
+            capture = Capture(subject)
+            return GraphPresenter(capture.recording(backward=False), "", capture.recording)
         return GraphPresenter(record(subject))
     raise TypeError(
         f"show: expected a workbench tensor, a recording or a report, got "

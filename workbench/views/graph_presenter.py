@@ -1,74 +1,241 @@
-"""A recording as a scene."""
+"""A recording as a scene. Of a large one, nodes and drawings are sent only on request."""
 
 import dataclasses
 import itertools
+import math
+import warnings
+from collections.abc import Callable
 
-from workbench.backends.protocol import Storage
-from workbench.recording import Node, Recording, Value
-from workbench.recording.captions import byte_size, caption, one_line
-from workbench.recording.layout import lay_out
+from workbench.checks import check_node
+from workbench.recording import Recording, Value
+from workbench.recording.captions import one_line
+from workbench.recording.capture import no_cycle_collection
+from workbench.recording.contributions import sent_by
+from workbench.recording.explain import has_non_finite_results
+from workbench.recording.folding import Fold
+from workbench.recording.higher_order import record_gradient
+from workbench.recording.layout import MOST_UNFOLDED, Layout, lay_out_each, require_drawable
+from workbench.recording.outline import OVERVIEW, UNFOLDED, Outline, Outliner
+from workbench.recording.summary import largest_magnitude
 from workbench.recording.svg import draw_graph
-from workbench.views.kernel import place_of
-from workbench.views.presenter import Json, Presenter
+from workbench.views.graph_indexes import ledger, memory_chart, search_index
+from workbench.views.node_scenes import NodeScenes
+from workbench.views.presenter import Json, Presenter, Reply
 
-LONGEST_SETTING = 80
-LONGEST_SOURCE_LINE = 240
+MOST_NODES_SENT = 60  # Up to here all come with the scene, and stepping never waits for the kernel.
+MOST_NODES_STANDALONE = 3000
+MOST_DRAWINGS_STANDALONE = 150
 
 _scene_ids = itertools.count()
 
 
 class GraphPresenter(Presenter):
-    def __init__(self, recording: Recording) -> None:
+    """Given `with_gradients`, the recording has none, and that is called at the first step."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        title: str = "",
+        with_gradients: Callable[[], Recording] | None = None,
+    ) -> None:
         super().__init__()
-        self._recording = recording
-        self._layout = lay_out(recording.nodes)
-        self._storage_positions: dict[tuple[str, Storage], int] = {}
-        self._storages: list[Json] = []
-        root = recording.roots[0].node
-        self.scene = {
+        require_drawable(len(recording.nodes))
+        self._recording, self._with_gradients = recording, with_gradients
+        self._outliner = Outliner(recording.nodes)
+        self._references: dict[Value, Json] = {}
+        self._node_scenes = NodeScenes(recording, self._outliner, self._offer_once)
+        self._described: dict[int, Json] = {}
+        self._drawn: dict[str, tuple[Outline, Layout]] = {}
+        self._gradient_graphs: dict[int, Json] = {}
+        if not recording.marks and has_non_finite_results(recording.nodes, recording.roots):
+            explanation = self._whole().explain()
+            self._adopt(self._whole().marked(explanation.marks if explanation else {}))
+        with no_cycle_collection():
+            self.scene = self._first_scene(title)
+
+    def _first_scene(self, title: str) -> Json:
+        recording = self._recording
+        nodes, root = recording.nodes, recording.roots[0].node
+        culprit = next((at for at, mark in recording.marks.items() if mark.kind == "culprit"), None)
+        self._opening = OVERVIEW if culprit is None else self._outline_showing(culprit)
+        sent = range(len(nodes) if len(nodes) <= MOST_NODES_SENT else 0)
+        return {
             "kind": "graph",
             "id": next(_scene_ids),
-            "title": one_line(recording.nodes[root].label) or "Backward graph",
+            "title": title or one_line(nodes[root].label) or "Backward graph",
             "headline": recording.headline,
             "notes": recording.notes,
-            "nodes": [self._node(position, node) for position, node in enumerate(recording.nodes)],
+            "node_count": len(nodes),
+            "nodes": [self._node(position) for position in sent],
             "root": root,
-            "storages": self._storages,
-            "layout": dataclasses.asdict(self._layout),
+            "culprit": culprit,
+            "opening": self._opening,
+            "drawings": {self._opening: self._drawing(self._opening)},
+            "sizes": {},
+            "can_unfold": len(nodes) <= MOST_UNFOLDED,
+            "can_run_rules": bool(recording.grad_fns),
+            "index": search_index(nodes),
+            "ledger": ledger(nodes),
+            "memory": memory_chart(recording),
         }
 
     def picture(self) -> str:
-        return draw_graph(self._layout, self._recording.headline)
+        return draw_graph(self._drawn[self._opening][1], self._recording.headline)
 
     def text(self) -> str:
         return repr(self._recording)
 
-    def _node(self, position: int, node: Node) -> Json:
-        file, line, text = node.source
-        leaf_name = one_line(node.label) or "value"
-        return {
-            "name": node.name,
-            "title": caption(node).title,
-            "device": node.device,
-            "dtype": node.dtype,
-            "formula": node.formula,
-            "settings": [
-                (name, one_line(str(setting), LONGEST_SETTING))
-                for name, setting in node.settings.items()
-            ],
-            "source": {"place": place_of(file, line), "text": one_line(text, LONGEST_SOURCE_LINE)},
-            "grads": [each.grad and self._offer(each.grad) for each in node.outputs],
-            "cut_off": node.cut_off,
-            "saved": [self._held(position, name, value) for name, value in node.saved.items()],
-            "value": None if node.value is None else self._held(position, leaf_name, node.value),
+    def standalone_scene(self) -> Json:
+        count = len(self._recording.nodes)
+        names = self._outline_names()
+        self._lay_out(names[:MOST_DRAWINGS_STANDALONE])
+        notes = list(self._recording.notes)
+        if count > MOST_NODES_STANDALONE or len(names) > MOST_DRAWINGS_STANDALONE:
+            notes.append(
+                f"This page holds the first {MOST_NODES_STANDALONE:,} steps of backward and "
+                f"{MOST_DRAWINGS_STANDALONE} folds at most. The rest needs a notebook."
+            )
+        return self.scene | {
+            "notes": notes,
+            "nodes": [self._node(at) for at in range(count)[-MOST_NODES_STANDALONE:]],
+            "drawings": {name: self._drawing(name) for name in self._drawn},
+            "sizes": {
+                name: self._sizes(name) for name in self._drawn if count <= MOST_NODES_STANDALONE
+            },
+            "can_unfold": UNFOLDED in self._drawn,
+            "can_run_rules": False,
         }
 
-    def _held(self, node: int, name: str, value: Value) -> Json:
-        position = None
-        if (storage := value.storage) is not None:
-            key = value.device, storage
-            position = self._storage_positions.setdefault(key, len(self._storages))
-            if position == len(self._storages):
-                self._storages.append({"size": byte_size(storage.nbytes), "holders": []})
-            self._storages[position]["holders"].append({"node": node, "name": name})
-        return {"name": name, "tensor": self._offer(value), "storage": position}
+    def answer(self, kind: str, body: Json) -> Reply:
+        if body.get("graph") != self.scene["id"]:
+            return super().answer(kind, body)
+        match kind:
+            case "drawing":
+                return Reply(self._drawing(body["outline"]))
+            case "sizes":
+                return Reply(self._sizes(body["outline"]))
+            case "node":
+                return Reply(self._node(self._position(body)))
+            case "check":
+                return Reply(self._check(self._live_position(body)))
+            case "gradient_graph":
+                return Reply(self._gradient_graph(self._live_position(body)))
+        raise ValueError(f"this view has no answer to a {kind!r} request")
+
+    def _whole(self) -> Recording:
+        if self._with_gradients is not None:
+            self._adopt(self._with_gradients())
+            self._with_gradients = None
+        return self._recording
+
+    def _adopt(self, recording: Recording) -> None:
+        self._recording = recording
+        self._node_scenes = NodeScenes(recording, self._outliner, self._offer_once)
+
+    def _position(self, body: Json) -> int:
+        if body["node"] not in range(len(self._recording.nodes)):
+            raise IndexError(f"this graph has no node {body['node']!r}")
+        return int(body["node"])
+
+    def _live_position(self, body: Json) -> int:
+        if not self._recording.grad_fns:
+            raise ValueError(
+                "this recording has no live graph. Record the workbench function again"
+            )
+        return self._position(body)
+
+    def _offer_once(self, value: Value) -> Json:
+        if value not in self._references:
+            self._references[value] = self._offer(value)
+        return self._references[value]
+
+    def _node(self, position: int) -> Json:
+        if position not in self._described:
+            self._whole()
+            self._described[position] = self._node_scenes.describe(position)
+        return self._described[position]
+
+    def _outline_showing(self, position: int) -> str:
+        is_in_overview = any(
+            item.part == position for item in self._outliner.outline(OVERVIEW).items
+        )
+        return OVERVIEW if is_in_overview else self._outliner.showing(position)
+
+    def _outline_names(self) -> list[str]:
+        """Breadth first, until there are more than a page holds."""
+        names = [OVERVIEW, *[UNFOLDED] * (len(self._recording.nodes) <= 10 * MOST_NODES_SENT)]
+        for name in names:
+            if len(names) <= MOST_DRAWINGS_STANDALONE:
+                folds = (item.name for item in self._outliner.outline(name).items)
+                names += [fold for fold in folds if fold not in names]
+        return names if len(names) > 2 else [OVERVIEW]
+
+    def _lay_out(self, names: list[str]) -> None:
+        nodes, marks = self._recording.nodes, self._recording.marks
+        if UNFOLDED in names and len(nodes) > MOST_UNFOLDED:
+            raise ValueError(
+                f"at most {MOST_UNFOLDED:,} nodes can be unfolded at once: open a fold"
+            )
+        if missing := [name for name in names if name not in self._drawn]:
+            outlines = [self._outliner.outline(name) for name in missing]
+            layouts = lay_out_each(nodes, marks, outlines)
+            self._drawn |= zip(missing, zip(outlines, layouts, strict=True), strict=True)
+
+    def _drawing(self, name: str) -> Json:
+        self._lay_out([name])
+        outline, layout = self._drawn[name]
+        return {
+            "outline": name,
+            "width": layout.width,
+            "height": layout.height,
+            "boxes": [dataclasses.asdict(box) for box in layout.boxes],
+            "arrows": [
+                {"tail": arrow.tail, "head": arrow.head, "line": arrow.line, "tip": arrow.tip}
+                for arrow in layout.arrows
+            ],
+            "frame": layout.frame,
+            "trail": [
+                {"title": one_line(fold.title), "outline": outline_name}
+                for fold, outline_name in outline.trail
+                if isinstance(fold, Fold)
+            ],
+        }
+
+    def _sizes(self, name: str) -> Json:
+        """For each arrow, the largest element of any gradient that went along it."""
+        self._lay_out([name])
+        nodes = self._whole().nodes
+        sizes: list[float | str | None] = []
+        for arrow in self._drawn[name][1].arrows:
+            sent = [sent_by(nodes, use) for use in arrow.uses]
+            size = max(map(largest_magnitude, filter(None, sent)), default=None)
+            sizes.append("not finite" if size == math.inf else size)
+        return {"arrows": sizes}
+
+    def _check(self, position: int) -> Json:
+        # No cell is running to print a warning under, and the rows give the reason anyway.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            report = check_node(self._recording.grad_fns[position], devices="all")
+        return {
+            "verdict": report.verdict,
+            "diagnosis": report.diagnosis and report.diagnosis.message,
+            "rows": [
+                {
+                    "device": row.device + " (software)" * row.is_software,
+                    "dtype": row.dtype,
+                    "verdict": row.verdict,
+                    "error": float(row.error) if math.isfinite(row.error) else None,
+                    "reason": row.reason,
+                }
+                for row in report.rows
+            ],
+            "notes": list(dict.fromkeys(note for row in report.rows for note in row.notes)),
+        }
+
+    def _gradient_graph(self, position: int) -> Json:
+        if position not in self._gradient_graphs:
+            node = self._recording.nodes[position]
+            title = f"Gradient of {one_line(node.label or node.title)}"
+            inner = GraphPresenter(record_gradient(self._recording, position), title)
+            self._gradient_graphs[position] = self._embed(inner)
+        return self._gradient_graphs[position]

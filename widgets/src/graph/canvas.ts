@@ -1,13 +1,14 @@
-/** The drawing of the graph, which pans, zooms, and tells which node was chosen. */
+/** The surface under the drawing, which pans, zooms, and tells which box was chosen. */
 
 import { select } from "d3-selection";
 import { zoom, zoomIdentity, zoomTransform, type D3ZoomEvent } from "d3-zoom";
 
 import { button, html, svg, watchWidth } from "../dom";
-import type { Box, GraphScene, Layout } from "../scene";
+import { clamp } from "../numbers";
+import type { Box, Drawing } from "../scene";
+import { Diagram, type Highlight } from "./diagram";
 import { neighbour } from "./neighbours";
 
-const LINE_HEIGHT = 17; // As in workbench/recording/layout.py, which sizes the boxes.
 const MARGIN = 24;
 const LARGEST_FIT = 1.25;
 const SMALLEST_LEGIBLE = 0.55;
@@ -20,53 +21,24 @@ const DIRECTIONS: Record<string, [x: number, y: number]> = {
   ArrowRight: [1, 0],
 };
 
-function drawBox({ caption, width, height, x, y, is_leaf, is_copy }: Box): SVGElement {
-  const lines = (["title", "shape", "saved"] as const).map((part, row) =>
-    svg(
-      "text",
-      { class: `wb-box-${part}`, x: width / 2, y: 3 + LINE_HEIGHT * (row + 1) },
-      caption[row] ?? "",
-    ),
-  );
-  return svg(
-    "g",
-    {
-      class: `wb-box${is_leaf ? " wb-leaf" : ""}${is_copy ? " wb-copy" : ""}`,
-      transform: `translate(${x - width / 2} ${y - height / 2})`,
-      role: "button",
-      "aria-label": caption.filter(Boolean).join(", "),
-    },
-    svg("rect", { width, height, rx: is_leaf ? height / 2 : 6 }),
-    ...lines,
-  );
+export interface CanvasEvents {
+  choose: (node: number | null) => void;
+  open: (outline: string) => void;
 }
 
 export class Canvas {
   readonly element: HTMLElement;
-  private readonly layout: Layout;
-  private readonly surface: SVGSVGElement;
-  private readonly boxes: SVGElement[];
-  private readonly arrows: SVGElement[];
+  diagram: Diagram | undefined;
+  private readonly world = svg("g", { class: "wb-world" });
+  private readonly surface = svg("svg", {}, this.world);
   private readonly zoom = zoom<SVGSVGElement, unknown>();
-  private chosenBox: number | null = null;
   private wasMoved = false;
 
   constructor(
-    private readonly scene: GraphScene,
-    private readonly choose: (node: number | null) => void,
+    private readonly root: number,
+    private readonly events: CanvasEvents,
     signal: AbortSignal,
   ) {
-    this.layout = scene.layout;
-    this.arrows = this.layout.arrows.map(({ line, tip }) =>
-      svg("g", { class: "wb-arrow" }, svg("path", { d: line }), svg("path", { d: tip })),
-    );
-    this.boxes = this.layout.boxes.map((box, position) => {
-      const element = drawBox(box);
-      element.addEventListener("click", () => this.chooseBox(position));
-      return element;
-    });
-    const world = svg("g", { class: "wb-world" }, ...this.arrows, ...this.boxes);
-    this.surface = svg("svg", {}, world);
     const stage = html(
       "div",
       {
@@ -74,7 +46,8 @@ export class Canvas {
         tabindex: 0,
         role: "application",
         "aria-label":
-          "Graph. Arrow keys choose a node, and with Shift pan. Plus and minus zoom, and 0 fits.",
+          "Graph. Arrow keys choose a node, and with Shift pan. Enter opens a fold, and Backspace " +
+          "closes it. Plus and minus zoom, and 0 fits. N and P step, and Space plays.",
       },
       this.surface,
     );
@@ -90,7 +63,7 @@ export class Canvas {
           : !event.button,
       )
       .on("zoom", ({ transform, sourceEvent }: D3ZoomEvent<SVGSVGElement, unknown>) => {
-        world.setAttribute("transform", transform.toString());
+        this.world.setAttribute("transform", transform.toString());
         if (sourceEvent) this.wasMoved = true;
       });
     select(this.surface).call(this.zoom).on("dblclick.zoom", null);
@@ -100,20 +73,16 @@ export class Canvas {
     });
   }
 
-  /** Mark a node, its arrows, and the nodes that share memory with it. */
-  mark(node: number | null, sharing: Set<number>): void {
-    const { boxes, arrows } = this.layout;
-    if (boxes[this.chosenBox ?? -1]?.node !== node) this.chosenBox = node;
-    boxes.forEach((box, position) => {
-      this.boxes[position]?.setAttribute("aria-pressed", String(box.node === node));
-      this.boxes[position]?.classList.toggle("wb-sharing", sharing.has(box.node));
-    });
-    arrows.forEach(({ tail, head }, position) => {
-      const touches = boxes[tail]?.node === node || boxes[head]?.node === node;
-      this.arrows[position]?.classList.toggle("wb-chosen", touches);
-    });
-    const box = boxes[this.chosenBox ?? -1];
-    if (box) this.reveal(box);
+  draw(drawing: Drawing): void {
+    this.diagram = new Diagram(drawing, (box) => this.activate(box));
+    this.world.replaceChildren(this.diagram.element);
+    this.wasMoved = false;
+    this.frameAtFirst();
+  }
+
+  highlight(highlight: Highlight): void {
+    this.diagram?.highlight(highlight);
+    if (this.diagram?.chosen) this.reveal(this.diagram.chosen);
   }
 
   private zoomButtons(): HTMLElement {
@@ -130,21 +99,35 @@ export class Canvas {
     );
   }
 
-  private chooseBox(position: number): void {
-    this.chosenBox = position;
-    this.choose(this.layout.boxes[position]?.node ?? null);
+  private activate({ fold, node }: Box): void {
+    if (fold) this.events.open(fold);
+    else this.events.choose(node);
+  }
+
+  /** A fold is only pointed at, so that the keys can pass it by. */
+  private move(diagram: Diagram, x: number, y: number): void {
+    const { drawing, cursor } = diagram;
+    const box = diagram.point(
+      cursor === null ? diagram.holderOf(this.root) : neighbour(drawing, cursor, x, y),
+    );
+    if (box?.fold) this.reveal(box);
+    else if (box) this.events.choose(box.node);
   }
 
   private onKey(event: KeyboardEvent): void {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const { diagram } = this;
+    if (!diagram || event.ctrlKey || event.metaKey || event.altKey) return;
     const direction = DIRECTIONS[event.key];
+    const { trail } = diagram.drawing;
     if (direction && event.shiftKey) this.pan(...direction);
-    else if (direction && this.chosenBox === null) this.chooseBox(this.scene.root);
-    else if (direction) this.chooseBox(neighbour(this.layout, this.chosenBox ?? 0, ...direction));
+    else if (direction) this.move(diagram, ...direction);
+    else if (event.key === "Enter" && diagram.chosen) this.activate(diagram.chosen);
+    else if (event.key === "Backspace" && trail.length > 0)
+      this.events.open(trail.at(-2)?.outline ?? "");
     else if (event.key === "+" || event.key === "=") this.zoomBy(ZOOM_STEP);
     else if (event.key === "-") this.zoomBy(1 / ZOOM_STEP);
     else if (event.key === "0") this.fit();
-    else if (event.key === "Escape") this.choose(null);
+    else if (event.key === "Escape") this.events.choose(null);
     else return;
     event.preventDefault();
     event.stopPropagation();
@@ -161,24 +144,32 @@ export class Canvas {
     this.zoom.translateBy(select(this.surface), x * step, y * step);
   }
 
-  private get fittingScale(): number {
+  private scaleFor(width: number, height: number): number {
     const { clientWidth, clientHeight } = this.surface;
     return Math.min(
-      (clientWidth - 2 * MARGIN) / this.layout.width,
-      (clientHeight - 2 * MARGIN) / this.layout.height,
+      (clientWidth - 2 * MARGIN) / width,
+      (clientHeight - 2 * MARGIN) / height,
       LARGEST_FIT,
     );
   }
 
   private fit(): void {
-    this.centreOn(this.layout.width / 2, this.layout.height / 2, this.fittingScale);
+    const { width, height } = this.diagram?.drawing ?? { width: 1, height: 1 };
+    this.centreOn(width / 2, height / 2, this.scaleFor(width, height));
   }
 
-  /** A graph too large to read whole opens at its output, where backward starts. */
+  /** A graph too large to read whole opens at its open fold, or else where backward starts. */
   private frameAtFirst(): void {
-    const root = this.layout.boxes[this.scene.root];
-    if (this.fittingScale >= SMALLEST_LEGIBLE || !root) this.fit();
-    else this.centreOn(root.x, root.y + root.height + MARGIN - this.surface.clientHeight / 2, 1);
+    if (!this.diagram) return;
+    const { width, height, frame, boxes } = this.diagram.drawing;
+    const root = boxes[this.diagram.holderOf(this.root)];
+    if (this.scaleFor(width, height) >= SMALLEST_LEGIBLE || !root) this.fit();
+    else if (frame) {
+      const [left, top, across, down] = frame;
+      const scale = clamp(this.scaleFor(across, down + 4 * MARGIN), SMALLEST_LEGIBLE, 1);
+      this.centreOn(left + across / 2, top + down / 2, scale);
+    } else this.centreOn(root.x, root.y + root.height + MARGIN - this.surface.clientHeight / 2, 1);
+    if (this.diagram.chosen) this.reveal(this.diagram.chosen);
   }
 
   private reveal({ x, y, width, height }: Box): void {

@@ -3,48 +3,43 @@
 import { button, html, type Child } from "../dom";
 import { count, shapeText } from "../numbers";
 import type { GraphScene } from "../scene";
+import { faint } from "./cards";
 
-const MOST_LISTED = 200;
-
-export function ledger(scene: GraphScene, choose: (node: number) => void): Child[] {
-  const counted = new Set<number>();
-  const entries = scene.nodes.flatMap((node, position) =>
-    node.saved.map((held, at) => ({ node, position, held, at })),
-  );
-  const rows = entries.slice(0, MOST_LISTED).map(({ node, position, held, at }) => {
-    let size = "released";
-    if (held.storage !== null) {
-      size = counted.has(held.storage) ? "shared" : (scene.storages[held.storage]?.size ?? "");
-      counted.add(held.storage);
-    }
-    const link = at === 0 && button({ class: "wb-link" }, () => choose(position), node.title);
-    const cells = [link, held.name, shapeText(held.tensor.shape), size];
+export function ledger({ ledger }: GraphScene, choose: (node: number) => void): Child[] {
+  const rows = ledger.rows.map(({ node, title, label, name, shape, memory }, at) => {
+    const isFirst = ledger.rows[at - 1]?.node !== node;
+    const owner = html(
+      "span",
+      {},
+      button({ class: "wb-link" }, () => choose(node), title),
+      label !== "" && html("span", { class: "wb-faint" }, ` ${label}`),
+    );
+    const cells = [isFirst && owner, name, shapeText(shape), memory];
     return html(
       "tr",
-      { class: at === 0 ? "wb-first" : undefined },
+      { class: isFirst ? "wb-first" : undefined },
       ...cells.map((cell) => html("td", {}, cell)),
     );
   });
   const headings = ["node", "saves", "shape", "memory"].map((text) =>
     html("th", { scope: "col" }, text),
   );
-  const unlisted = entries.length - rows.length;
   return [
     html("header", { class: "wb-node-header" }, html("h3", {}, "Saved for backward")),
     html(
       "p",
       {},
-      "Click a node to see its rule, the values that it saved and the gradient that reaches it.",
+      "Step through backward with the buttons under the graph, or click a node to go to its step.",
     ),
     rows.length > 0
       ? html("table", { class: "wb-ledger" }, html("tr", {}, ...headings), ...rows)
-      : html("p", { class: "wb-faint" }, "No rule in this graph needs a saved tensor."),
-    unlisted > 0 && html("p", { class: "wb-faint" }, `And ${count(unlisted)} more.`),
+      : faint("No rule in this graph needs a saved tensor."),
+    ledger.unlisted > 0 && faint(`And ${count(ledger.unlisted)} more.`),
     html(
       "p",
       { class: "wb-faint wb-small wb-help" },
       "Arrows show the forward pass, and gradients flow against them. Drag to pan. After a click " +
-        "in the graph, the wheel zooms and the arrow keys move from node to node.",
+        "in the graph, the wheel zooms, the arrow keys move from node to node, and N and P step.",
     ),
   ];
 }

@@ -20,7 +20,7 @@ const OUTLIER = 25; // Times the median. On a linear scale, it would leave the r
 const LOG_DECADES = 6;
 
 /** `strength` runs from −1 to 1. */
-function colourOf(strength: number): RGBColor {
+export function colourOf(strength: number): RGBColor {
   const { r, g, b } = strength < 0 ? NEGATIVE : POSITIVE;
   return rgb(r, g, b, STRONGEST * clamp(Math.abs(strength), 0, 1));
 }

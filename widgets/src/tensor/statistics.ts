@@ -3,6 +3,7 @@
 import { button, html, type Child } from "../dom";
 import { brief, count } from "../numbers";
 import type { Summary } from "../transport";
+import { histogram } from "./histogram";
 
 export function fact(name: string, value: Child): HTMLElement {
   return html("span", { class: "wb-fact" }, html("span", { class: "wb-faint" }, name), " ", value);
@@ -23,6 +24,7 @@ export function statisticsLine(summary: Summary, goTo: (index: number[]) => void
     { class: "wb-facts" },
     ...measures,
     summary.zeros > 0 && fact("zeros", count(summary.zeros)),
+    histogram(summary),
     first !== null &&
       button({ class: "wb-alarm", title: "Go to the first" }, () => goTo(first), found.join("  ")),
   );

@@ -10,7 +10,9 @@ from typing import Any, Self, TypeVar
 
 from workbench import dtypes
 from workbench.autograd.grad_mode import no_grad
+from workbench.autograd.graph import next_serial_number
 from workbench.dtypes import DTypeLike, as_dtype
+from workbench.nn.modules.calls import note_call
 from workbench.nn.modules.hooks import ForwardHooks, RemovableHandle
 from workbench.nn.modules.loading import IncompatibleKeys, checked_values
 from workbench.nn.parameter import Parameter, clear_grad
@@ -45,8 +47,10 @@ class Module:
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        hooks = self._around_forward
-        return hooks.run(self, args, kwargs) if hooks else self.forward(*args, **kwargs)
+        hooks, first = self._around_forward, next_serial_number()
+        output = hooks.run(self, args, kwargs) if hooks else self.forward(*args, **kwargs)
+        note_call(self, first, output)
+        return output
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False

@@ -1,0 +1,136 @@
+"""Folding a large graph into a few boxes: by module, by loop, and failing those by sheer count.
+
+Whatever a module call or a loop makes is consecutive in the forward pass, so a fold is a range of
+positions. Its parts are worked out only when somebody opens it.
+"""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from workbench.recording.nodes import Node
+
+FEWEST_ROUNDS = 3  # Twice on one line is as likely to be `a @ x + b @ y`.
+MOST_ROUNDS = 12
+MOST_PARTS = 60
+
+
+@dataclass(eq=False)
+class Fold:
+    nodes: Sequence[Node] = field(repr=False)  # Of the whole graph.
+    span: range
+    depth: int = 0  # How many module calls it is known to lie in.
+    title: str = ""
+    subtitle: str = ""
+    is_module: bool = False
+    members: Sequence[Part] = field(default=(), repr=False)  # Its parts, if they are known already.
+
+    @cached_property
+    def parts(self) -> Sequence[Part]:
+        """Folds and single nodes that cover `span`, in order."""
+        members = self.members or self._fold_loops(list(self._by_module()))
+        are_rounds = all(isinstance(m, Fold) and m.title.startswith("round") for m in members)
+        most = MOST_ROUNDS if are_rounds else MOST_PARTS
+        return members if len(members) <= most else self._bundle(members, are_rounds)
+
+    def path_to(self, position: int) -> list[int]:
+        """Which part to open, and which part of that, and so on, to see this node."""
+        at = bisect.bisect_right(self.parts, position, key=lambda part: span_of(part).start) - 1
+        part = self.parts[at]
+        return [at, *part.path_to(position)] if isinstance(part, Fold) else []
+
+    def _by_module(self) -> Iterator[Part]:
+        def call_of(position: int) -> object:
+            return self.nodes[position].modules[self.depth : self.depth + 1]
+
+        for _, run in itertools.groupby(self.span, call_of):
+            positions = list(run)
+            calls = self.nodes[positions[0]].modules[self.depth :]
+            if calls and len(positions) > 1:
+                name, kind, _ = calls[0]
+                span = range(positions[0], positions[-1] + 1)
+                title, subtitle = (name, kind) if name else (kind, "")
+                yield Fold(self.nodes, span, self.depth + 1, title, subtitle, is_module=True)
+            else:
+                yield from positions
+
+    def _fold_loops(self, parts: list[Part]) -> list[Part]:
+        """A loop reaches from the first to the last of the things that it repeats."""
+        keys = [self._key(part) for part in parts]
+        counts = Counter(filter(None, keys))
+        last = {key: at for at, key in enumerate(keys) if counts[key] >= FEWEST_ROUNDS}
+        folded: list[Part] = []
+        at = 0
+        while at < len(parts):
+            start, stop = at, at + 1
+            while at < stop:
+                stop, at = max(stop, last.get(keys[at], 0) + 1), at + 1
+            if stop - start > 1:
+                while start > 0 and keys[start - 1] is None:  # Leaves that its first op uses.
+                    start -= 1
+                    folded.pop()
+                folded.append(self._loop(parts[start:stop], keys[start:stop]))
+            else:
+                folded.append(parts[start])
+        return folded
+
+    def _key(self, part: Part) -> Hashable:
+        """Equal for the things that one place in the code makes. None for a leaf."""
+        node = self.nodes[span_of(part)[-1]]
+        if isinstance(part, Fold):
+            # Layers that have names of their own say more than rounds would.
+            return node.source, part.title, part.subtitle
+        return (
+            None if node.is_leaf else (node.source, node.name, node.modules[self.depth :] and part)
+        )
+
+    def _loop(self, parts: list[Part], keys: list[Hashable]) -> Fold:
+        counts = Counter(filter(None, keys))
+        first = next(filter(None, keys))
+        # What comes first may come several times in each round.
+        rounds = min(n for n in counts.values() if n >= FEWEST_ROUNDS and counts[first] % n == 0)
+        starts = [at for at, key in enumerate(keys) if key == first][:: counts[first] // rounds]
+        for index in range(rounds):
+            while starts[index] > 0 and keys[starts[index] - 1] is None:
+                starts[index] -= 1
+        members = [
+            Fold(self.nodes, _joined(parts[start:stop]), self.depth, f"round {number:,}")
+            for number, (start, stop) in enumerate(itertools.pairwise([*starts, len(parts)]), 1)
+        ]
+        text = self.nodes[span_of(parts[keys.index(first)])[-1]].source.text
+        title = f"loop × {rounds:,}"
+        return Fold(self.nodes, _joined(parts), self.depth, title, text, members=members)
+
+    def _bundle(self, members: Sequence[Part], are_rounds: bool) -> list[Part]:
+        size = 10
+        while len(members) > size * MOST_ROUNDS:
+            size *= 10
+        bundles: list[Part] = []
+        for start in range(0, len(members), size):
+            some = members[start : start + size]
+            first, last = (self._name(some[end], are_rounds) for end in (0, -1))
+            title = f"rounds {first} to {last}" if are_rounds else f"{first} … {last}"
+            bundle = Fold(self.nodes, _joined(some), self.depth, title, members=some)
+            bundles.append(bundle if len(some) > 1 else some[0])
+        return bundles
+
+    def _name(self, part: Part, is_round: bool) -> str:
+        if isinstance(part, Fold):
+            return part.title.removeprefix("round " if is_round else "")
+        return self.nodes[part].label or self.nodes[part].title
+
+
+Part = Fold | int  # An int is the position of a single node.
+
+
+def span_of(part: Part) -> range:
+    return part.span if isinstance(part, Fold) else range(part, part + 1)
+
+
+def _joined(parts: Sequence[Part]) -> range:
+    return range(span_of(parts[0]).start, span_of(parts[-1]).stop)

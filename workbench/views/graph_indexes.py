@@ -1,0 +1,59 @@
+"""What a view knows of a whole graph without asking for its nodes. Each has a bounded size."""
+
+import itertools
+from collections.abc import Sequence
+
+from workbench.recording import Node, Recording
+from workbench.recording.captions import byte_size, one_line
+from workbench.views.node_scenes import module_of
+from workbench.views.presenter import Json
+
+MOST_NAMES = 5000
+MOST_LISTED = 200
+MOST_POINTS = 240  # For each pass.
+
+
+def search_index(nodes: Sequence[Node]) -> list[Json]:
+    """One entry for each distinct name, leading to the first node that has it."""
+    found: dict[tuple[str, str, str], list[int]] = {}
+    for position, node in enumerate(nodes):
+        found.setdefault((node.label, node.name, module_of(node)), []).append(position)
+    return [
+        {
+            "title": one_line(label or name, 80),
+            "detail": one_line(" · ".join(filter(None, [label and name, module])), 120),
+            "node": positions[0],
+            "count": len(positions),
+        }
+        for (label, name, module), positions in itertools.islice(found.items(), MOST_NAMES)
+    ]
+
+
+def ledger(nodes: Sequence[Node]) -> Json:
+    """The saved tensors, each with the memory that it adds to those before it."""
+    entries = ((at, node, *each) for at, node in enumerate(nodes) for each in node.saved.items())
+    rows, counted = [], set()
+    for position, node, name, value in itertools.islice(entries, MOST_LISTED):
+        if value.storage is None:
+            memory = "released"
+        elif node.restored_by is not None:
+            memory = "recomputed"
+        else:
+            is_shared = (value.device, value.storage) in counted
+            memory = "shared" if is_shared else byte_size(value.storage.nbytes)
+            counted.add((value.device, value.storage))
+        row = {"node": position, "title": one_line(node.name), "label": one_line(node.label)}
+        rows.append(row | {"name": one_line(name), "shape": value.shape, "memory": memory})
+    return {"rows": rows, "unlisted": sum(len(node.saved) for node in nodes) - len(rows)}
+
+
+def memory_chart(run: Recording) -> Json:
+    """Each point is the most bytes in its stretch of a pass, so no peak is lost."""
+    timeline, count = run.saved_memory(), len(run.nodes)
+    points = min(count, MOST_POINTS)
+    ends = [offset + count * at // points for offset in (0, count) for at in range(points)]
+    return {
+        "bytes": [max(timeline[a:b]) for a, b in itertools.pairwise([*ends, 2 * count])],
+        "peak": byte_size(max(timeline)),
+        "has_checkpoints": any(node.restored_by is not None for node in run.nodes),
+    }
