@@ -1,6 +1,7 @@
 """The `workbench` command: what it prints, and its exit status."""
 
 import io
+import json
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import workbench as wb
 from workbench import cli
 from workbench.backends import registry
 from workbench.backends.cpu.backend import CpuBackend
+from workbench.checks.op_samples import SAMPLES
 
 
 class Adapter(CpuBackend):
@@ -60,6 +62,41 @@ def test_check_fails_on_a_wrong_gradient(adapter, capsys):
     printed = words(capsys.readouterr().out)
     assert "mean wgpu float32 fail" in printed
     assert "mean cpu float32 pass" in printed
+
+
+def test_check_all_passes_every_op_and_shows_its_progress(capsys, tmp_path):
+    path = tmp_path / "ops.json"
+    assert cli.main(["check", "--all", "--device=cpu", "--dtype=float32", f"--save={path}"]) == 0
+    printed = capsys.readouterr()
+    assert "linalg.inv pass" in words(printed.out)
+    assert f"/{len(SAMPLES)} " in printed.err
+    rows = json.loads(path.read_text("utf-8"))["rows"]
+    assert {row["function"]: row["verdict"] for row in rows} == {
+        sample.path: "pass" for sample in SAMPLES
+    }
+
+
+def test_check_of_named_ops_fails_on_a_wrong_gradient(adapter, capsys):
+    kernel = adapter.mean_backward
+    adapter.mean_backward = lambda *given: 1.01 * kernel(*given)
+    assert cli.main(["check", "--op", "exp", "mean", "--dtype", "float32"]) == 1
+    printed = words(capsys.readouterr().out)
+    for expected in ("exp wgpu float32 pass", "mean wgpu float32 fail", "Diagnosis", "Fit one"):
+        assert expected in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--op conv2d", "try nn.functional.conv2d"),
+        ("--save report.txt", "must end in .json or .html"),
+        ("--save no/such/folder/report.json", "does not exist"),
+    ],
+)
+def test_a_bad_argument_is_refused_before_the_check(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["check", *arguments.split()])
+    assert message in capsys.readouterr().err
 
 
 def test_an_unknown_device_is_a_usage_error(capsys):

@@ -1,6 +1,7 @@
 """The `workbench` command."""
 
 import argparse
+import difflib
 import importlib
 import platform
 import sys
@@ -12,8 +13,11 @@ from typing import NamedTuple
 import workbench
 from workbench.backends.protocol import DeviceUnavailableError
 from workbench.backends.registry import DEVICE_NAMES, probe
-from workbench.checks import check_statistics
-from workbench.checks.table import WIDTH
+from workbench.checks import Report, check_statistics
+from workbench.checks.all_ops import check_ops
+from workbench.checks.files import SUFFIXES
+from workbench.checks.op_samples import SAMPLES, Sample
+from workbench.checks.table import WIDTH, as_text
 from workbench.dtypes import FLOATS
 
 # Found by its path, so that `doctor` works when what the views import is the thing missing.
@@ -25,6 +29,7 @@ PACKAGES = {
     "pygraphviz": "graphs cannot be laid out",
     "jupyterlab": "the notebooks cannot be opened",
     "anywidget": "views are not interactive",
+    "tqdm": "`workbench check --all` cannot run",
 }
 
 
@@ -33,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
     if options.command == "check":
-        return _check(options.device, options.dtype)
+        return _check(options)
     if options.command == "doctor":
         return _doctor()
     parser.print_help()
@@ -48,9 +53,23 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", title="commands")
     check = commands.add_parser(
         "check",
-        help="check the gradients of mean, var and std on each device",
-        description="Compare the gradients of mean, var and std with finite differences. The exit "
-        "status is 1 if one fails, or if a device named with --device cannot run the check.",
+        help="check the gradients of mean, var and std, or of every op, on each device",
+        description="Compare the gradients of mean, var and std, or of other ops, with finite "
+        "differences. The exit status is 1 if one fails, or if a device named with --device cannot "
+        "run the check.",
+    )
+    which = check.add_mutually_exclusive_group()
+    which.add_argument("--all", action="store_true", help="check every differentiable op")
+    which.add_argument(
+        "--op",
+        nargs="+",
+        action="extend",
+        type=_sample,
+        metavar="NAME",
+        help="check these ops, such as exp, linalg.inv or nn.functional.conv2d",
+    )
+    check.add_argument(
+        "--save", type=_report_path, metavar="FILE", help="also write a .json or .html report"
     )
     floats = [dtype.name for dtype in FLOATS]
     for flag, choices in (("--device", DEVICE_NAMES), ("--dtype", floats)):
@@ -61,11 +80,43 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _check(devices: list[str] | None, dtypes: list[str] | None) -> int:
-    report = check_statistics(dim=(0, 2), devices=devices, dtypes=dtypes)
-    _print(str(report))
+def _sample(name: str) -> Sample:
+    samples = {sample.path: sample for sample in SAMPLES}
+    if name not in samples:
+        alike = [path for path in samples if path.endswith(f".{name}")]
+        alike = alike or difflib.get_close_matches(name, samples)
+        cure = f"try {' or '.join(alike)}" if alike else "--all checks every one"
+        raise argparse.ArgumentTypeError(f"there is no differentiable op {name!r}; {cure}")
+    return samples[name]
+
+
+def _report_path(name: str) -> Path:
+    """Judged at once, and not after a check that took minutes."""
+    path = Path(name)
+    if path.suffix.lower() not in SUFFIXES:
+        raise argparse.ArgumentTypeError(f"{name!r} must end in .json or .html")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"the folder {path.parent} does not exist; create it")
+    return path
+
+
+def _report(options: argparse.Namespace) -> Report:
+    devices, dtypes = options.device or "all", options.dtype or "all"
+    if not (options.all or options.op):
+        return check_statistics(dim=(0, 2), devices=devices, dtypes=dtypes)
+    from tqdm import tqdm  # Not at the top, so that `doctor` runs in a broken install.
+
+    with tqdm(options.op or SAMPLES, desc="Checking", unit="op", leave=False) as samples:
+        return check_ops(samples, devices, dtypes)
+
+
+def _check(options: argparse.Namespace) -> int:
+    report = _report(options)
+    _print(as_text(report, compact=options.all))
+    if options.save:
+        report.save(options.save)
     ran = {row.device for row in report.rows if row.verdict != "unavailable"}
-    missing = [device for device in dict.fromkeys(devices or ()) if device not in ran]
+    missing = [device for device in dict.fromkeys(options.device or ()) if device not in ran]
     if missing:
         print(f"workbench check: nothing could run on {', '.join(missing)}", file=sys.stderr)
     return int(bool(missing) or report.verdict == "fail")
@@ -105,7 +156,8 @@ def _devices() -> Iterator[Finding]:
             continue
         hardware = found.hardware + " (software, not a GPU)" * found.is_software
         floats = ", ".join(dtype.name for dtype in FLOATS if dtype.dtype in found.dtypes)
-        yield Finding(name, True, "; ".join([hardware, floats, *found.caveats()]))
+        on_host = ["matrix decompositions run on the host"] * found.decomposes_on_host
+        yield Finding(name, True, "; ".join([hardware, floats, *found.caveats(), *on_host]))
 
 
 def _software() -> Iterator[Finding]:

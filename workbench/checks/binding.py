@@ -14,6 +14,7 @@ from typing import Any
 
 from workbench.checks.arguments import Argument
 from workbench.checks.closures import surroundings_of
+from workbench.checks.isolation import ModuleState
 from workbench.checks.libraries import Library
 from workbench.checks.nesting import flatten, rebuild_each
 
@@ -38,11 +39,7 @@ class BoundFunction:
 
         surroundings = surroundings_of([function, *leaves], library)
         self.generators = surroundings.generators
-        self._registers = [
-            (register, dict(register))
-            for module in surroundings.modules
-            for register in (vars(module), module._parameters, module._buffers, module._modules)
-        ]
+        self._module_state = ModuleState(surroundings.modules)
         self._slots = [
             (slot, flatten(slot.value, library.needs_stand_in)) for slot in surroundings.slots
         ]
@@ -99,11 +96,7 @@ class BoundFunction:
             yield
 
     def _put_back(self) -> None:
-        for register, contents in self._registers:
-            # Never emptied, so that an interrupt at any point leaves a module that works.
-            register.update(contents)
-            for name in register.keys() - contents.keys():
-                del register[name]
+        self._module_state.restore()
         for slot, _ in self._slots:
             assert slot.assign is not None
             slot.assign(slot.value)

@@ -6,11 +6,12 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.checks.isolation import registers_of
 from workbench.checks.libraries import Library
 from workbench.checks.nesting import leaves_of
 from workbench.generator import Generator
@@ -49,7 +50,7 @@ def surroundings_of(roots: Sequence[Any], library: Library) -> Surroundings:
             seen[id(value)] = value  # Held, so that nothing else can take its id.
             if library.is_module(value):
                 found.modules.append(value)
-                for register in (vars(value), value._parameters, value._buffers, value._modules):
+                for register in registers_of(value):
                     seen[id(register)] = register
                     waiting += _entries(register)
                 waiting.append(Slot("", type(value), None))
@@ -101,6 +102,8 @@ def _parts(value: Any) -> Sequence[Any]:
         return value.func, value.args, value.keywords
     if isinstance(value, type):
         return [*vars(value).values(), *value.__bases__] if _is_users(value) else ()
+    if isinstance(value, SimpleNamespace):
+        return (vars(value),)
     if _is_users(type(value)) and not isinstance(value, ModuleType):
         return getattr(value, "__dict__", None), type(value)
     return ()

@@ -19,6 +19,35 @@ class RandomSource(NamedTuple):
     set_state: Callable[[Any], Any]
 
 
+class ModuleState:
+    """What some modules hold: members, attributes such as `training`, and their own collections."""
+
+    def __init__(self, modules: Sequence[Any]) -> None:
+        # The private collections are the library's, and mostly hold hooks.
+        public = [x for each in modules for name, x in vars(each).items() if name[0] != "_"]
+        mappings = [register for each in modules for register in registers_of(each)]
+        mappings += [x for x in public if isinstance(x, dict)]
+        self._mappings = [(mapping, dict(mapping.items())) for mapping in mappings]
+        self._lists = [(x, list(x)) for x in public if isinstance(x, list)]
+
+    def restore(self) -> None:
+        for items, saved_items in self._lists:
+            items[:] = saved_items
+        for mapping, saved in self._mappings:
+            # Never emptied first, so that an interrupt at any point leaves a module that works.
+            for name, value in saved.items():
+                if name not in mapping or mapping[name] is not value:
+                    mapping[name] = value
+            if len(mapping) > len(saved):
+                for name in mapping.keys() - saved.keys():
+                    del mapping[name]
+
+
+def registers_of(module: Any) -> tuple[Any, ...]:
+    """Where a module keeps things, in workbench and in PyTorch alike."""
+    return vars(module), module._parameters, module._buffers, module._modules
+
+
 @contextmanager
 def isolated(generators: Sequence[Any] = ()) -> Iterator[None]:
     """Silence the warnings that probes provoke, and afterwards put the random state back."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from workbench.checks.report import Diagnosis, Report, Row
 
 WIDTH = 100
-MOST_NAMED = 12  # A missing device's remark is about every function.
+MOST_NAMED = 8  # A missing device's remark is about every function.
 HEADINGS = ("function", "device", "dtype", "verdict", "error", "resolution", "decided by")
 
 

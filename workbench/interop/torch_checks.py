@@ -29,7 +29,7 @@ class PyTorch(Library):
         return isinstance(x, torch.Tensor)
 
     def is_module(self, x: object) -> bool:
-        return isinstance(x, torch.nn.Module) and isinstance(x._parameters, dict)
+        return isinstance(x, torch.nn.Module)
 
     def needs_stand_in(self, x: object) -> bool:
         return self.is_array(x)
