@@ -165,7 +165,7 @@ from workbench.tensor import Tensor
 if TYPE_CHECKING:
     from workbench import nn, optim, testing, utils
     from workbench.checks import check_statistics, gradcheck, stress_check
-    from workbench.recording import compare, record
+    from workbench.recording import compare, load_recording, record
     from workbench.serialization import load, save
     from workbench.views import show
 
@@ -184,6 +184,7 @@ _ON_FIRST_USE = {
     "stress_check": "checks",
     "load": "serialization",
     "compare": "recording",
+    "load_recording": "recording",
     "record": "recording",
     "save": "serialization",
     "show": "views",
@@ -204,16 +205,16 @@ __all__ = [
     "full_like", "func", "gather", "ge", "get_default_device", "get_default_dtype", "gradcheck",
     "gt", "half", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode", "int",
     "int32", "int64", "inverse", "is_floating_point", "is_grad_enabled", "is_tensor", "isclose",
-    "isfinite", "isinf", "isnan", "le", "lerp", "linalg", "linspace", "load", "log", "log1p",
-    "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill",
-    "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum",
-    "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num",
-    "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones",
-    "ones_like", "optim", "outer", "permute", "pi", "pow", "prod", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal", "record", "relu",
-    "remainder", "repeat_interleave", "reshape", "result_type", "roll", "round", "rsqrt", "save",
-    "scatter", "scatter_add", "select", "set_default_device", "set_default_dtype",
+    "isfinite", "isinf", "isnan", "le", "lerp", "linalg", "linspace", "load", "load_recording",
+    "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt", "manual_seed",
+    "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min",
+    "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan",
+    "nan_to_num", "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal", "numel",
+    "ones", "ones_like", "optim", "outer", "permute", "pi", "pow", "prod", "rand", "rand_like",
+    "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal", "record",
+    "relu", "remainder", "repeat_interleave", "reshape", "result_type", "roll", "round", "rsqrt",
+    "save", "scatter", "scatter_add", "select", "set_default_device", "set_default_dtype",
     "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
     "sqrt", "square", "squeeze", "stack", "std", "std_mean", "stress_check", "sub", "subtract",
     "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "testing", "tile", "topk",

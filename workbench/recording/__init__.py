@@ -3,6 +3,7 @@
 from workbench.recording.capture import record
 from workbench.recording.comparison import Comparison, compare
 from workbench.recording.explain import Explanation
+from workbench.recording.files import load_recording
 from workbench.recording.layout import LayoutError
 from workbench.recording.nodes import Mark, Node
 from workbench.recording.recording import Recording
@@ -17,5 +18,6 @@ __all__ = [
     "Recording",
     "Value",
     "compare",
+    "load_recording",
     "record",
 ]

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from workbench.atomic_write import atomic_write
 from workbench.autograd.graph import GradFn
 from workbench.recording.captions import byte_size, counted
 from workbench.recording.dot import to_dot
@@ -69,16 +70,29 @@ class Recording:
         return to_dot(self.nodes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the graph to a file. The suffix chooses the format: .svg or .dot."""
+        """Write a file, or leave the old one. The suffix chooses the format.
+
+        .html is the live view, offline; .wbrec is everything, for `wb.load_recording`; .svg and
+        .dot are drawings.
+        """
         path = Path(path)
+        # The imports are by name, since both modules are built on this one.
         match path.suffix.lower():
+            case ".wbrec":
+                importlib.import_module("workbench.recording.files").save_recording(self, path)
+                return
+            case ".html":
+                text = importlib.import_module("workbench.views").export_html(self)
             case ".svg":
                 text = draw_graph(lay_out(self.nodes, self.marks), self.headline)
             case ".dot":
                 text = self.to_dot()
             case _:
-                raise ValueError(f"save: cannot write {path.name!r}: end the name in .svg or .dot")
-        path.write_text(text, encoding="utf-8")
+                raise ValueError(
+                    f"save: cannot write {path.name!r}: end the name in .html, .wbrec, .svg or .dot"
+                )
+        with atomic_write(path) as stream:
+            stream.write(text.encode())
 
     def __repr__(self) -> str:
         return "\n".join([f"<Recording: {self.headline}>", *self.notes])

@@ -1,8 +1,11 @@
 """What the views need to know about the IPython kernel, if they run in one."""
 
 import os
+import re
 import sys
 from typing import Any, NamedTuple
+
+_CELL_FILE = re.compile(r"ipykernel_\d+[/\\]\d+\.py$")
 
 
 class Execution(NamedTuple):
@@ -30,7 +33,11 @@ def current_execution() -> Execution | None:
 
 def place_of(file: str, line: int) -> str:
     """Such as "cell 3, line 2". The file of a cell's code has a name that says nothing."""
+    if not file:
+        return ""
     shell = _shell()
     if named := shell and shell.compile.format_code_name(file):
         return f"cell {named[1].removeprefix('In[').removesuffix(']')}, line {line}"
+    if _CELL_FILE.search(file):  # Of another kernel, as in a recording that was loaded.
+        return f"a cell, line {line}"
     return f"{os.path.basename(file)}, line {line}"
