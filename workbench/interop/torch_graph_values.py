@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -30,7 +31,7 @@ class Copies:
             self.unreadable.add("nested" if x.is_nested else "meta" if x.is_meta else dtype)
             return HostCopy.of(() if x.is_nested else tuple(x.shape), dtype, device)
         x = x.detach()
-        if x.layout != torch.strided or x._is_zerotensor():  # type: ignore[no-untyped-call,unused-ignore]
+        if x.layout != torch.strided or x._is_zerotensor():
             x = x.to_dense().clone()
         version = 0 if x.is_inference() else x._version
         key = device, dtype, x.data_ptr(), x.shape, x.stride(), version
@@ -40,10 +41,14 @@ class Copies:
             self._known[key] = HostCopy.of(tuple(x.shape), dtype, device, _elements(x), storage), x
         return self._known[key][0]
 
+    def gradient(self, x: torch.Tensor | None) -> Value | None:
+        """A recording's gradients can always be read, so one that cannot is left out."""
+        return None if x is None or (value := self.of(x)).released else value
+
 
 def _elements(x: torch.Tensor) -> NDArray[Any]:
     # The gradient of a sum is one number, expanded. It need not become millions.
     once = x[tuple(slice(1) if stride == 0 else slice(None) for stride in x.stride())]
     # float32 holds bfloat16 and the 8-bit floats exactly.
     dtype = torch.float32 if x.is_floating_point() and x.dtype not in _IN_NUMPY else x.dtype
-    return once.to("cpu", dtype, copy=True).resolve_neg().numpy()
+    return np.asarray(once.to("cpu", dtype, copy=True).resolve_neg().numpy())

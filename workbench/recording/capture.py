@@ -18,6 +18,7 @@ from workbench.autograd.variable import is_tensor
 from workbench.creation import tensor
 from workbench.nn.modules.module import Module
 from workbench.recording.names import Names
+from workbench.recording.pytorch import belongs_to_pytorch, recorder
 from workbench.recording.recording import Recording
 from workbench.recording.transcript import Transcript, in_forward_order
 from workbench.recording.values import RELEASED
@@ -33,8 +34,11 @@ def record(
 
     `upstream` is the gradient that the pass starts from, and defaults to ones. With several outputs
     it has one entry for each. No `.grad` changes and nothing is released, but hooks do run.
+    PyTorch's tensors and modules are taken too.
     """
     function = output if callable(output) else None
+    if function is not None and belongs_to_pytorch(function, *inputs):
+        return recorder().record_function(function, inputs, upstream)
     if callable(output):
         with enable_grad(), keeping_calls():
             output = output(*_fresh_leaves(output, inputs))
@@ -43,6 +47,8 @@ def record(
             "record: inputs go with a function, as in record(f, x). To give the gradient that "
             "backward starts from, write record(y, upstream=g)"
         )
+    if belongs_to_pytorch(output):
+        return recorder().record_output(output, upstream)
     return Capture(output, upstream, function).recording()
 
 

@@ -8,6 +8,7 @@ from workbench.checks.report import Report
 from workbench.recording import LayoutError, Recording, record
 from workbench.recording.capture import Capture, Outputs, count_nodes
 from workbench.recording.layout import require_drawable
+from workbench.recording.pytorch import belongs_to_pytorch
 from workbench.tensor import Tensor
 from workbench.views.assets import AssetsMissingError
 from workbench.views.graph_presenter import GraphPresenter
@@ -34,6 +35,8 @@ def presenter_for(subject: Subject) -> Presenter:
         return ReportPresenter(subject)
     if isinstance(subject, Recording):
         return GraphPresenter(subject)
+    if belongs_to_pytorch(subject) and not callable(subject):
+        return GraphPresenter(record(subject))
     if isinstance(subject, Tensor | tuple | list):
         require_drawable(count := count_nodes(subject))  # Before work that could take long.
         if count > MOST_NODES_RUN_AT_ONCE:
@@ -41,7 +44,7 @@ def presenter_for(subject: Subject) -> Presenter:
             return GraphPresenter(capture.recording(backward=False), "", capture.recording)
         return GraphPresenter(record(subject))
     raise TypeError(
-        f"show: expected a workbench tensor, a recording or a report, got "
+        f"show: expected a workbench or PyTorch tensor, a recording or a report, got "
         f"{type(subject).__name__}. For a function, write wb.show(wb.record(f, *inputs))"
     )
 

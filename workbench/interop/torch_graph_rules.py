@@ -1,0 +1,151 @@
+"""A PyTorch node's rule: the names of its inputs, its formula, and its code if it is Python."""
+
+import functools
+import inspect
+import math
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import torch
+
+import workbench.nn.functional  # noqa: F401  # It defines some of the ops whose formulas we borrow.
+from workbench.autograd.op import Op
+from workbench.recording.nodes import Source
+
+T = TypeVar("T")
+
+# PyTorch's ops whose rule is that of our op of the same name, and those that we name otherwise.
+_SAME = """
+    Abs Acos Add Amax Amin Asin Atan Atan2 Cat Clone Convolution Cos Cosh Cumsum Div Embedding Erf
+    Exp Expand Expm1 Flip Gather Gelu Index Log Log10 Log1p Log2 LogSoftmax Logsumexp Maximum Mean
+    Minimum Mul Neg Permute Pow Prod Relu Rsqrt Sigmoid Silu Sin Sinh Slice Softmax Sort Sqrt Stack
+    Std Sub Sum Tan Tanh ToCopy Topk Var Where
+"""
+_OUR_NAMES = {name: name for name in _SAME.split()} | {
+    **dict.fromkeys(("View", "UnsafeView", "ReshapeAlias", "Squeeze", "Unsqueeze"), "Reshape"),
+    **dict.fromkeys(("T", "Transpose"), "Permute"),
+    **dict.fromkeys(("Mm", "Bmm"), "Matmul"),
+    "MaxPool2DWithIndices": "MaxPool",
+    "NativeBatchNorm": "BatchNorm",
+    "NativeLayerNorm": "LayerNorm",
+    "SafeSoftmax": "Softmax",
+    "Select": "Slice",
+}
+_ONLY_IN_PYTORCH = {
+    "Addmm": "∂L/∂A = g @ Bᵀ\n∂L/∂B = Aᵀ @ g\n∂L/∂c = g, where y = c + A @ B",
+    "Reciprocal": "∂L/∂x = −g · y²",
+}
+# The formulas hold for these settings. With others, no formula is better than a wrong one.
+_ASSUMED = {
+    "alpha": 1,
+    "approximate": "none",
+    "beta": 1,
+    "rounding_mode": None,
+    "scale_grad_by_freq": False,
+    "training": True,
+    "transposed": False,
+}
+# Where one operand is a number, PyTorch has no edge for it. Our formulas count it all the same.
+_WITH_A_NUMBER = {
+    "DivBackward1": (("self", "other"), 1),
+    "MulBackward1": (("self", "other"), 1),
+    "PowBackward0": (("self", "exponent"), 1),
+    "PowBackward2": (("self", "exponent"), 0),
+}
+_NO_GRADIENT = {"condition", "index", "indices", "mask", "running_mean", "running_var"}
+
+
+@dataclass
+class Rule:
+    formula: str = ""
+    input_names: tuple[str, ...] = ()
+    settings: dict[str, object] = field(default_factory=dict)  # Those that the formula needs.
+    code: Source | None = None
+    number_at: int | None = None
+
+    def padded(self, per_edge: Iterable[T | None]) -> tuple[T | None, ...]:
+        """One entry for each of `input_names`."""
+        entries = list(per_edge)
+        if self.number_at is not None:
+            entries.insert(self.number_at, None)
+        return tuple(entries)
+
+
+def is_leaf(node: Any) -> bool:
+    return type(node).__name__ == "AccumulateGrad"
+
+
+def describe_rule(node: Any, settings: Mapping[str, object]) -> Rule:
+    if function := getattr(node, "_forward_cls", None):
+        formula = inspect.cleandoc(function.__doc__ or "").partition("\n\n")[0]
+        return Rule(formula, code=_source_of(function.backward))
+    op = _op_of(node)
+    names, number_at = _WITH_A_NUMBER.get(node.name(), (input_names(node), None))
+    is_as_assumed = all(settings.get(name, usual) == usual for name, usual in _ASSUMED.items())
+    return Rule(
+        _formulas().get(op, "") if is_as_assumed else "",
+        names,
+        _reduction(node, op, settings) if op in ("Mean", "Var", "Std") else {},
+        number_at=number_at,
+    )
+
+
+def input_names(node: Any) -> tuple[str, ...]:
+    """One name for each edge, or none at all."""
+    return _names_in_schema(_op_of(node), len(node.next_functions))
+
+
+def _op_of(node: Any) -> str:
+    return re.sub(r"Backward\d*$", "", node.name())
+
+
+@functools.cache
+def _names_in_schema(op: str, edges: int) -> tuple[str, ...]:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\dD)(?=[A-Z])", "_", op).lower()
+    packet = getattr(torch.ops.aten, name, None) or getattr(torch.ops.aten, f"_{name}", None)
+    for overload in getattr(packet, "overloads", list)():
+        tensors = tuple(
+            each.name
+            for each in getattr(packet, overload)._schema.arguments
+            if str(each.type) in ("Tensor", "Optional[Tensor]")
+            and not each.is_out
+            and each.name not in _NO_GRADIENT
+        )
+        if len(tensors) == edges:
+            return tensors
+    return ()
+
+
+@functools.cache
+def _formulas() -> dict[str, str]:
+    ours = {op.__name__: op.__doc__ or "" for op in _built_in_ops(Op)}
+    return _ONLY_IN_PYTORCH | {
+        theirs: inspect.cleandoc(ours[name]).partition("\n\n")[0]
+        for theirs, name in _OUR_NAMES.items()
+    }
+
+
+def _built_in_ops(base: type[Op]) -> Iterator[type[Op]]:
+    for op in base.__subclasses__():
+        if op.__module__.startswith("workbench."):
+            yield from (op, *_built_in_ops(op))
+
+
+def _reduction(node: Any, op: str, settings: Mapping[str, Any]) -> dict[str, object]:
+    fed, output = node.next_functions[0]
+    shape = tuple(fed._input_metadata[output].shape)
+    dims = tuple(sorted({dim % len(shape) for dim in settings.get("dim", ())})) if shape else ()
+    dims = dims or tuple(range(len(shape)))
+    found = {"input_shape": shape, "dims": dims, "N": math.prod(shape[dim] for dim in dims)}
+    return found if op == "Mean" else found | {"correction": settings.get("correction", 1)}
+
+
+def _source_of(function: Any) -> Source | None:
+    try:
+        lines, first = inspect.getsourcelines(function)
+        return Source(inspect.getfile(function), first, textwrap.dedent("".join(lines)).rstrip())
+    except (OSError, TypeError):  # As for code typed at a prompt.
+        return None
