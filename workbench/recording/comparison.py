@@ -6,6 +6,7 @@ import difflib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from workbench.creation import tensor
 from workbench.dtypes import DTypeLike
 from workbench.generator import default_generator
+from workbench.nn.modules.module import Module
 from workbench.placement import DeviceLike
 from workbench.recording.capture import record
 from workbench.recording.nodes import Mark, Node
@@ -41,7 +43,7 @@ class Difference(NamedTuple):
         how = (
             "in where it is finite"
             if math.isinf(self.error)
-            else f"by {self.error:.1e} of its size"
+            else f"by {self.error:.2g} of its size"
         )
         worst = f", most at {list(self.at)}" if self.at else ""
         return f"in the {self.phase} pass, the {self.what} of {self.node} differs {how}{worst}"
@@ -97,8 +99,8 @@ def compare(
     sides = _side(one), _side(other)
     sides = sides if sides[0] != sides[1] else (f"first, {sides[0]}", f"second, {sides[1]}")
     diverging = [each for each in differences if each.error > tolerance]
-    verdict = f"no tensor differs by more than {max(d.error for d in differences):.1e} of its size"
-    marks = {d.position: Mark("inherits", f"differs by {d.error:.0e}") for d in reversed(diverging)}
+    verdict = f"no tensor differs by more than {max(d.error for d in differences):.2g} of its size"
+    marks = {d.position: Mark("inherits", f"differs by {d.error:.2g}") for d in reversed(diverging)}
     if diverging:
         verdict = f"{diverging[0]}, and is the first past the tolerance of {tolerance:g}"
         marks[diverging[0].position] = Mark(
@@ -128,6 +130,11 @@ def _record_twice(
             'compare: name two of something, as in devices=["cpu", "wgpu"] or '
             "dtypes=[wb.float32, wb.float64]"
         )
+    if not any(isinstance(x, Tensor | np.ndarray) for x in inputs):
+        raise TypeError(
+            "compare: there is no workbench tensor or NumPy array to move among the inputs. Pass "
+            "one, or make two recordings yourself and write compare(run, other)"
+        )
 
     def moved(x: object, device: DeviceLike | None, dtype: DTypeLike | None) -> object:
         x = tensor(x, device="cpu" if device else None) if isinstance(x, np.ndarray) else x
@@ -140,7 +147,10 @@ def _record_twice(
     runs, random_state = [], default_generator.get_state()
     for device, dtype in zip(devices or (None, None), dtypes or (None, None), strict=True):
         default_generator.set_state(random_state)  # So that dropout drops the same elements.
-        runs.append(record(function, *(moved(x, device, dtype) for x in inputs)))
+        there = function
+        if isinstance(function, Module):
+            there = deepcopy(function).to(device=device, dtype=dtype)
+        runs.append(record(there, *(moved(x, device, dtype) for x in inputs)))
     return runs
 
 

@@ -27,14 +27,14 @@ class Fold:
     depth: int = 0  # How many module calls it is known to lie in.
     title: str = ""
     subtitle: str = ""
-    is_module: bool = False
+    is_round: bool = False
     members: Sequence[Part] = field(default=(), repr=False)  # Its parts, if they are known already.
 
     @cached_property
     def parts(self) -> Sequence[Part]:
         """Folds and single nodes that cover `span`, in order."""
         members = self.members or self._fold_loops(list(self._by_module()))
-        are_rounds = all(isinstance(m, Fold) and m.title.startswith("round") for m in members)
+        are_rounds = all(isinstance(m, Fold) and m.is_round for m in members)
         most = MOST_ROUNDS if are_rounds else MOST_PARTS
         return members if len(members) <= most else self._bundle(members, are_rounds)
 
@@ -55,7 +55,7 @@ class Fold:
                 name, kind, _ = calls[0]
                 span = range(positions[0], positions[-1] + 1)
                 title, subtitle = (name, kind) if name else (kind, "")
-                yield Fold(self.nodes, span, self.depth + 1, title, subtitle, is_module=True)
+                yield Fold(self.nodes, span, self.depth + 1, title, subtitle)
             else:
                 yield from positions
 
@@ -85,9 +85,7 @@ class Fold:
         if isinstance(part, Fold):
             # Layers that have names of their own say more than rounds would.
             return node.source, part.title, part.subtitle
-        return (
-            None if node.is_leaf else (node.source, node.name, node.modules[self.depth :] and part)
-        )
+        return None if node.is_leaf else (node.source, node.name, _module_name(node, self.depth))
 
     def _loop(self, parts: list[Part], keys: list[Hashable]) -> Fold:
         counts = Counter(filter(None, keys))
@@ -98,11 +96,12 @@ class Fold:
         for index in range(rounds):
             while starts[index] > 0 and keys[starts[index] - 1] is None:
                 starts[index] -= 1
-        members = [
-            Fold(self.nodes, _joined(parts[start:stop]), self.depth, f"round {number:,}")
-            for number, (start, stop) in enumerate(itertools.pairwise([*starts, len(parts)]), 1)
-        ]
         text = self.nodes[span_of(parts[keys.index(first)])[-1]].source.text
+        spans = (_joined(parts[a:b]) for a, b in itertools.pairwise([*starts, len(parts)]))
+        members = [
+            Fold(self.nodes, span, self.depth, f"round {number:,}", text, is_round=True)
+            for number, span in enumerate(spans, 1)
+        ]
         title = f"loop × {rounds:,}"
         return Fold(self.nodes, _joined(parts), self.depth, title, text, members=members)
 
@@ -115,7 +114,8 @@ class Fold:
             some = members[start : start + size]
             first, last = (self._name(some[end], are_rounds) for end in (0, -1))
             title = f"rounds {first} to {last}" if are_rounds else f"{first} … {last}"
-            bundle = Fold(self.nodes, _joined(some), self.depth, title, members=some)
+            subtitle = some[0].subtitle if are_rounds and isinstance(some[0], Fold) else ""
+            bundle = Fold(self.nodes, _joined(some), self.depth, title, subtitle, members=some)
             bundles.append(bundle if len(some) > 1 else some[0])
         return bundles
 
@@ -130,6 +130,10 @@ Part = Fold | int  # An int is the position of a single node.
 
 def span_of(part: Part) -> range:
     return part.span if isinstance(part, Fold) else range(part, part + 1)
+
+
+def _module_name(node: Node, depth: int) -> str:
+    return node.modules[depth].name if depth < len(node.modules) else ""
 
 
 def _joined(parts: Sequence[Part]) -> range:

@@ -68,16 +68,16 @@ class Names:
         candidates = [*held.values(), *(("", m) for key, m in called.items() if key not in held)]
         inner = {id(m) for _, module in candidates for m in module.modules() if m is not module}
         outermost = [(name, module) for name, module in candidates if id(module) not in inner]
-        models = sum(
-            id(module) in called and bool(list(module.parameters())) for _, module in outermost
-        )
+        models = [
+            module
+            for _, module in outermost
+            if any(id(m) in called for m in module.modules()) and list(module.parameters())
+        ]
 
         parameters: list[tuple[str, Tensor]] = []
         for variable, module in outermost:
             # With one model, its own name would only be noise before each of its layers.
-            stands_alone = (
-                models == 1 and id(module) in called and any(True for _ in module.children())
-            )
+            stands_alone = len(models) == 1 and module is models[0] and list(module.children())
             prefix = "" if stands_alone else variable
             self._module_names.setdefault(id(module), variable)
             for name, child in module.named_modules(prefix=prefix):

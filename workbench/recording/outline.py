@@ -12,7 +12,8 @@ from workbench.recording.nodes import Node
 
 # An outline is named by the path to the fold that was opened, such as "2.0", or by one of these.
 OVERVIEW, UNFOLDED = "", "all"
-MOST_AT_A_GLANCE = 30
+MOST_NEVER_FOLDED = 30
+MOST_AT_A_GLANCE = 16
 MOST_LEAVES_BESIDE = 8  # Of one fold.
 
 Edge = tuple[int, int, list[Use]]
@@ -39,7 +40,7 @@ class Outliner:
         self._whole = Fold(nodes, range(len(nodes)))
 
     def outline(self, name: str) -> Outline:
-        if name == UNFOLDED or len(self._nodes) <= MOST_AT_A_GLANCE:
+        if name == UNFOLDED or len(self._nodes) <= MOST_NEVER_FOLDED:
             items, trail = [Item(position, "") for position in self._whole.span], []
         else:
             items, trail = self._overview, self._trail(name)
@@ -52,7 +53,7 @@ class Outliner:
 
     def showing(self, position: int) -> str:
         """The name of an outline in which this node has a box of its own."""
-        if len(self._nodes) <= MOST_AT_A_GLANCE:
+        if len(self._nodes) <= MOST_NEVER_FOLDED:
             return OVERVIEW
         return ".".join(map(str, self._whole.path_to(position)))
 

@@ -9,7 +9,8 @@ import type { Box, Drawing } from "../scene";
 import { Diagram, type Highlight } from "./diagram";
 import { neighbour } from "./neighbours";
 
-const MARGIN = 24;
+const MARGIN = 16;
+const CONTROLS = 40; // The height that the trail above and the buttons below may cover.
 const LARGEST_FIT = 1.25;
 const SMALLEST_LEGIBLE = 0.55;
 const ZOOM_STEP = 1.3;
@@ -148,7 +149,7 @@ export class Canvas {
     const { clientWidth, clientHeight } = this.surface;
     return Math.min(
       (clientWidth - 2 * MARGIN) / width,
-      (clientHeight - 2 * MARGIN) / height,
+      (clientHeight - 2 * CONTROLS) / height,
       LARGEST_FIT,
     );
   }
@@ -166,9 +167,10 @@ export class Canvas {
     if (this.scaleFor(width, height) >= SMALLEST_LEGIBLE || !root) this.fit();
     else if (frame) {
       const [left, top, across, down] = frame;
-      const scale = clamp(this.scaleFor(across, down + 4 * MARGIN), SMALLEST_LEGIBLE, 1);
+      const scale = clamp(this.scaleFor(across, down + 4 * CONTROLS), SMALLEST_LEGIBLE, 1);
       this.centreOn(left + across / 2, top + down / 2, scale);
-    } else this.centreOn(root.x, root.y + root.height + MARGIN - this.surface.clientHeight / 2, 1);
+    } else
+      this.centreOn(root.x, root.y + root.height + CONTROLS - this.surface.clientHeight / 2, 1);
     if (this.diagram.chosen) this.reveal(this.diagram.chosen);
   }
 
@@ -177,7 +179,7 @@ export class Canvas {
     const [left, top] = view.apply([x - width / 2, y - height / 2]);
     const [right, bottom] = view.apply([x + width / 2, y + height / 2]);
     const { clientWidth, clientHeight } = this.surface;
-    if (left < 0 || top < 0 || right > clientWidth || bottom > clientHeight)
+    if (left < 0 || top < MARGIN || right > clientWidth || bottom > clientHeight - MARGIN)
       this.centreOn(x, y, view.k);
   }
 

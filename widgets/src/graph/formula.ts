@@ -11,6 +11,14 @@ function build(tree: MathTree | string): Element | string {
   const element = document.createElementNS(MATHML, tag);
   if (tag === "mspace") element.setAttribute("width", "0.3em");
   element.append(...children.map(build));
+  // Left alone, a browser enlarges brackets even around x², and spaces −g as it would a − g.
+  const isTall = element.querySelector("mfrac") !== null;
+  for (const operator of element.querySelectorAll(":scope > mo")) {
+    operator.setAttribute("stretchy", String(isTall));
+    const before = operator.previousElementSibling;
+    if (operator.textContent === "−" && before?.localName === "mo")
+      for (const side of ["lspace", "rspace"]) operator.setAttribute(side, "0");
+  }
   return element;
 }
 

@@ -52,5 +52,5 @@ export function leaving(each: Leaving, inspection: Inspection): Child {
     ? [{ name: term === term_count ? "whole sum" : "sum so far", tensor: so_far }]
     : [];
   const remark = aside(share, share ? "at " : "to ", link(to, inspection));
-  return card(name, [{ name, tensor }, ...sum], remark, inspection);
+  return card(name, [{ name: so_far ? "this term" : name, tensor }, ...sum], remark, inspection);
 }

@@ -1,7 +1,7 @@
 /** One node's step: its line of code, its rule, what it reads, and what it sends on. */
 
 import { button, html, type Child } from "../dom";
-import { count, scientific } from "../numbers";
+import { brief, count } from "../numbers";
 import type { Compared, GraphNode, Held } from "../scene";
 import { fact } from "../tensor/statistics";
 import { aside, card, faint, link, type Inspection } from "./cards";
@@ -51,7 +51,7 @@ function comparedCard(
     error === null
       ? "differs in NaN or Inf"
       : error
-        ? `differs by ${scientific(error)}`
+        ? `differs by ${brief(error)} of its size`
         : "identical";
   const remark = aside(diverges ? html("span", { class: "wb-diverges" }, `✗ ${by}`) : by);
   return card(what, sides, remark, inspection, at);

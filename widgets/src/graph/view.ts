@@ -184,7 +184,7 @@ class GraphView {
         inner.element.replaceWith(this.element);
         this.side.focus({ preventScroll: true });
       },
-      `‹ ${this.source.scene.title}`,
+      `← ${this.source.scene.title}`,
     );
     const lifetime = AbortSignal.any([this.signal, left.signal]);
     const inner = new GraphView(new GraphSource(scene, this.source.transport), lifetime, back);

@@ -14,6 +14,7 @@ const GAP = 16;
 const NARROWEST_PANEL = 220;
 const NARROWEST_OVERVIEW = 120;
 const BESIDE_FROM = 400; // The width from which an overview stands beside its numbers.
+const FOOTER_WIDTH = 280;
 const SCALINGS: Record<Scaling, string> = { linear: "linear", log: "log", column: "per column" };
 const MOVES: Record<string, [down: number, right: number]> = {
   ArrowUp: [-1, 0],
@@ -236,7 +237,13 @@ class Heatmap {
       overview = { width, height: plane.isVector ? 24 : 90 };
     }
     this.body.classList.toggle("wb-beside", isBeside);
-    this.element.classList.toggle("wb-whole", !overview && plane.leadingDims.length === 0);
+    const isWhole = !overview && plane.leadingDims.length === 0;
+    const spare = width - this.excerpt.headingWidth - plane.columns * CELL_WIDTH;
+    this.element.classList.toggle("wb-whole", isWhole);
+    this.element.classList.toggle(
+      "wb-tiny",
+      isWhole && shown.length === 1 && spare >= FOOTER_WIDTH,
+    );
 
     for (const panel of shown) {
       const alike = shown.filter(({ spec }) => spec.scale === panel.spec.scale);
