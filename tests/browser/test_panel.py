@@ -108,6 +108,25 @@ def test_it_shows_a_busy_kernel_and_then_what_the_cell_made(panel, notebook):
     expect(names(panel)).to_have_text(NAMES)
 
 
+def test_a_kernel_without_the_package_is_told_how_to_get_it(panel, notebook):
+    notebook.run("import sys; sys.modules['workbench.views.panel'] = None")
+    expect(panel).to_contain_text("Install autograd-workbench in its environment")
+    notebook.run("del sys.modules['workbench.views.panel']")
+    expect(names(panel)).to_have_text(NAMES)
+
+
+def test_reload_shows_what_a_variable_has_become(panel, notebook):
+    notebook.run("changing = wb.tensor(1)")
+    tab = open_tab(panel, "changing")
+    assert read_out(tab, "changing") == "1"
+    notebook.run("changing += 1")
+    tab.get_by_role("button", name="Reload").click()
+    expect(tab.locator(".wb-readout")).to_have_text("changing = 2")
+    notebook.run("del changing")
+    tab.get_by_role("button", name="Reload").click()
+    expect(tab.locator(".wb-notice")).to_contain_text("no variable changing")
+
+
 def test_the_launcher_starts_a_notebook_and_the_panel_follows_the_active_one(panel, notebook):
     page = notebook.page
     notebook.command("launcher:create")

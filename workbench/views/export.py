@@ -33,7 +33,7 @@ _PAGE = """\
 <style>{style}</style>
 </head>
 <body>
-<main></main>
+<main class="wb-fills"></main>
 <noscript><img alt="{text}" src="data:image/svg+xml;base64,{picture}"></noscript>
 <footer>{footer}</footer>
 <script type="application/json" id="contents">{contents}</script>

@@ -5,6 +5,7 @@ cells. There is no connection, so there is nothing to set up again after a resta
 """
 
 import json
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 from IPython.display import JSON
@@ -19,11 +20,12 @@ from workbench.views.widget import View, find_view
 
 def answer(request: str) -> JSON:
     """A failure is an answer too. Raised, it would replace the error that `%debug` looks at."""
+    shell: Any = get_ipython()
     try:
-        reply = {"data": _serve(json.loads(request), get_ipython().user_ns)}
+        reply = {"data": _serve(json.loads(request), shell.user_ns)}
     except (Exception, KeyboardInterrupt) as error:
         reply = {"error": str(error) or type(error).__name__}
-    return JSON(reply)
+    return JSON(reply)  # type: ignore[no-untyped-call]
 
 
 def _serve(request: Json, namespace: Json) -> object:

@@ -17,6 +17,7 @@ export class Tab extends Panel {
   /** The widget's id, for as long as the kernel has it. */
   private view: string | undefined;
   private isLoading = false;
+  private hasLostKernel = false;
 
   constructor(
     readonly notebook: NotebookPanel,
@@ -25,6 +26,7 @@ export class Tab extends Panel {
     super();
     this.id = `autograd-workbench-view-${tabsOpened++}`;
     this.addClass("wb-tab");
+    this.addClass("wb-fills");
     this.node.tabIndex = -1;
     this.node.dataset.variable = name;
     this.title.label = name;
@@ -41,10 +43,7 @@ export class Tab extends Panel {
     this.addWidget(new Widget({ node: toolbar }));
 
     const session = notebook.sessionContext;
-    // So a tab comes back by itself after a restart, once its variable has been made again.
-    this.stopListening = afterEachCell(session, () => {
-      if (this.view === undefined) void this.load();
-    });
+    this.stopListening = afterEachCell(session, () => void this.recover());
     session.statusChanged.connect(this.onStatus);
     session.kernelChanged.connect(this.onKernelLost);
     notebook.disposed.connect(this.onNotebookClosed);
@@ -57,6 +56,7 @@ export class Tab extends Panel {
     await this.reporting(async () => {
       const data = await ask(session, "open", { name: this.name });
       this.closeView();
+      this.hasLostKernel = false;
       this.view = widgetIdOf(data);
       if (this.isDisposed) {
         this.closeView();
@@ -98,6 +98,15 @@ export class Tab extends Panel {
     this.node.focus();
   }
 
+  /** After a restart, a tab comes back by itself once its variable has been made again. */
+  private async recover(): Promise<void> {
+    if (!this.hasLostKernel) return;
+    this.hasLostKernel = false; // Cells that end meanwhile ran before the question is answered.
+    const variables = await ask(this.notebook.sessionContext, "list", {}).catch(() => []);
+    if (variables.some(({ name }) => name === this.name)) await this.load();
+    else this.hasLostKernel = true;
+  }
+
   private async reporting(work: () => Promise<void>): Promise<void> {
     this.say("waiting", "Waiting for the kernel…");
     try {
@@ -126,6 +135,7 @@ export class Tab extends Panel {
 
   private readonly onKernelLost = (): void => {
     this.view = undefined;
+    this.hasLostKernel = true;
     this.say(
       "failed",
       `The kernel has stopped or restarted. Run the cell that makes ${this.name}.`,
