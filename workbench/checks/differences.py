@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.checks.extrapolation import RATIO, Estimate, Ladder, Lengths, extrapolate
+from workbench.checks.jumps import slope_from_jumps
 from workbench.checks.noise import Gradient, OutputNoise
 from workbench.checks.probes import (
     Directions,
@@ -15,6 +16,7 @@ from workbench.checks.probes import (
     bands,
     own_direction,
     random_vectors,
+    tilted,
 )
 from workbench.checks.report import Floats, Mask
 from workbench.checks.scales import epsilon, finite, norm, rms, spacing
@@ -22,6 +24,9 @@ from workbench.checks.subject import Subject
 
 FIRST_RUNGS = 5
 MOST_RUNGS = 40  # On either side of the first.
+# Beyond this many elements a call is dear, and one element says little, so fewer are sampled.
+LARGE = 2**15
+LARGE_SAMPLE_SIZE = 6
 
 
 class Measurement(NamedTuple):
@@ -32,6 +37,7 @@ class Measurement(NamedTuple):
     set_aside: Mask  # Elements that seem to lie on kinks, and that no direction moves.
     plotted: Probes  # Those that were taken down the whole ladder, to show error against step.
     ladder: Ladder
+    from_jumps: float = 0.0  # What a staircase may have added to the slopes, as an L2 norm.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +60,7 @@ class Differences:
         sampled = count > self.subject.element_budget
         elements = Elements(self._sample() if sampled else np.arange(count))
         # In a sample, elements make the picture and directions make the verdict sharp.
-        by_element, _ = self._climb(elements, 0.01 if sampled else None)
+        by_element = self._climb(elements, 0.01 if sampled else None)
 
         # One kink would blur every direction, so suspects stay out unless found to be smooth.
         set_aside = gradient.jumps | gradient.stands_out
@@ -65,58 +71,82 @@ class Differences:
         groups.sort(key=lambda band: -norm(gradient.values * band))
 
         own = [own_direction(gradient.values, band, self.rng) for band in groups]
-        estimate, ladder = self._climb(own[0], whole_ladder=True)
+        # In a narrow dtype the best step is hard to guess, and this probe is the sharpest of all.
+        estimate = self._climb(own[0], whole_ladder=self.subject.precision != np.float64)
         others: list[Directions] = own[1:]
         if sampled:
             vectors = random_vectors(x.values.shape, self.rng)
             others += [Directions(vectors, band, is_random=True) for band in groups]
-        directions = ((own[0], estimate), *((probes, self._climb(probes)[0]) for probes in others))
-        return Measurement((elements, by_element), directions, set_aside, own[0], ladder)
+        directions = ((own[0], estimate), *((probes, self._climb(probes)) for probes in others))
+        plotted = tilted(own[0], self.rng)
+        return Measurement(
+            (elements, by_element),
+            directions,
+            set_aside,
+            plotted,
+            self._every_rung(plotted),
+            slope_from_jumps(self.subject, self.position, self.upstream, self.rng),
+        )
+
+    def _every_rung(self, probes: Probes) -> Ladder:
+        """The ladder for the plot of error against step. It has no say in the verdict."""
+        steps, _ = self._steps(probes, *self._sizes(probes))
+        if self.gradient.values.size > LARGE:
+            steps = steps[::2]
+        ladder = Ladder(*np.full((4, *steps.shape), np.nan))
+        self._evaluate(probes, steps, np.isfinite(steps).any(2), np.zeros(steps.shape[1:]), ladder)
+        return ladder
+
+    def _sizes(self, probes: Probes) -> tuple[Floats, Floats]:
+        """The spread of the elements that each probe moves, and a length no shorter than any."""
+        x = self.subject.inputs[self.position]
+        scale = probes.largest(x.scales)
+        return scale, np.maximum(probes.largest(x.magnitudes), np.maximum(scale, 1))
 
     def _sample(self) -> Indices:
         """Random elements, and those where a rule most often slips: the ends and the extremes."""
         values = self.subject.inputs[self.position].values[0]
         likely = [0, len(values) - 1, values.argmin(), values.argmax(), np.abs(values).argmin()]
-        random = self.rng.choice(len(values), self.subject.sample_size, replace=False)
-        chosen = list(dict.fromkeys([*likely, *random]))[: self.subject.sample_size]
+        size = min(self.subject.sample_size, LARGE_SAMPLE_SIZE if len(values) > LARGE else LARGE)
+        random = self.rng.choice(len(values), size, replace=False)
+        chosen = list(dict.fromkeys([*likely, *random]))[:size]
         suspects = self.rng.permutation(np.flatnonzero(self.gradient.stands_out.any(0)))[:4]
         return np.union1d(np.array(chosen, np.intp), suspects)
 
     def _climb(
         self, probes: Probes, enough: float | None = None, whole_ladder: bool = False
-    ) -> tuple[Estimate, Ladder]:
+    ) -> Estimate:
         """Try the likeliest steps, then the others for the probes that those leave in doubt."""
         x, precision = self.subject.inputs[self.position], self.subject.precision
-        scale = probes.largest(x.scales)
-        magnitude = np.maximum(probes.largest(np.abs(finite(x.values))), np.maximum(scale, 1))
+        scale, magnitude = self._sizes(probes)
         steps, first = self._steps(probes, scale, magnitude)
         ladder = Ladder(*np.full((4, *steps.shape), np.nan))
         noise = self._noise(probes, magnitude)
         claimed = probes.slopes(self.gradient.values)
-        grid = probes.largest(spacing(x.values, precision))
+        grid = spacing(probes.largest(x.magnitudes), precision)
         # A float64 function may hide float32 inside, and any other may add a large constant.
         hidden = (2.0**-20 * magnitude, 2.0**36) if precision == np.float64 else (2.0**-7, 1.0)
         lengths = Lengths(scale, grid, *hidden)
 
         def with_rungs(wanted: Mask) -> Estimate:
             self._evaluate(probes, steps, wanted & np.isfinite(steps).any(2), noise, ladder)
-            if isinstance(probes, Elements):
+            if not isinstance(probes, Directions):
                 return extrapolate(ladder, lengths, claimed)
             # A detour is priced by the gradient under test, so it is as wrong as that is.
             off = rms(finite(ladder.central - claimed), 1)[:, None]
             noisier = ladder._replace(noise=ladder.noise + off * grid / 2)
-            return extrapolate(noisier, lengths, claimed)
+            return extrapolate(noisier, lengths, claimed, alike=probes.is_random)
 
         rungs = np.arange(len(steps))[:, None] - first
         if self.subject.scales_are_known and not whole_ladder:
-            return with_rungs((rungs >= -1) & (rungs < FIRST_RUNGS)), ladder
+            return with_rungs((rungs >= -1) & (rungs < FIRST_RUNGS))
         likeliest = whole_ladder | (rungs >= 0) & (rungs < FIRST_RUNGS)
         estimate = with_rungs(likeliest)
         enough = enough or max(8 * epsilon(precision) ** (2 / 3), 1e-8)
         in_doubt = ~self._agrees(probes, estimate, enough).all(1)
         if in_doubt.any() and not whole_ladder:
             estimate = with_rungs(in_doubt & ~likeliest)
-        return estimate, ladder
+        return estimate
 
     def _agrees(self, probes: Probes, estimate: Estimate, sharpness: float) -> Mask:
         """Where the gradient lies within an error bar that is this small, relative to it."""
@@ -135,7 +165,7 @@ class Differences:
         """The whole ladder, NaN where a rung is out of range, and the first rung to try."""
         x, precision = self.subject.inputs[self.position], self.subject.precision
         finest = np.maximum(
-            probes.largest(spacing(x.values, precision)),
+            spacing(probes.largest(x.magnitudes), precision),
             max(epsilon(precision), 2.0**-44) * np.minimum(scale, 1),
         )
         # Not a round number, which might be a period of the function.
@@ -159,11 +189,14 @@ class Differences:
             return np.broadcast_to(self.noise.of_sum(self.upstream[None]), magnitude.shape)
         x, noise = self.subject.inputs[self.position], np.empty(magnitude.shape)
         far = np.minimum(1000 * magnitude, float(np.finfo(x.dtype).max) / 4)
-        for which in self._batches(len(magnitude)):
+        # Directions all move the same elements, so two of them tell what the others reach.
+        count = len(magnitude) if isinstance(probes, Elements) else min(len(magnitude), 2)
+        for which in self._batches(count):
             move = probes.move(x, which, far[which], self.gradient.values)
-            outputs = self.subject.outputs_at({self.position: np.concatenate(move[:2])})
+            outputs = self.subject.outputs_at({self.position: move.points})
             reached = (outputs != self.subject.output).reshape(2, len(which), *self.upstream.shape)
             noise[which] = self.noise.of_sum(reached.any(0) * self.upstream)
+        noise[count:] = noise[:count].max(0)
         return noise
 
     def _evaluate(
@@ -172,14 +205,16 @@ class Differences:
         """Fill in the ladder at the wanted (rung, probe) pairs."""
         x, subject = self.subject.inputs[self.position], self.subject
         all_rungs, all_probes = np.nonzero(np.broadcast_to(wanted, steps.shape[:2]))
+        unused = np.nonzero(self.upstream == 0)
         for batch in self._batches(len(all_rungs)):
             which = all_probes[batch]
             at = all_rungs[batch], which
             move = probes.move(x, which, finite(steps[at]), self.gradient.values)
-            outputs = subject.outputs_at({self.position: np.concatenate(move[:2])})
+            changes = subject.outputs_at({self.position: move.points})
             # Subtracting before summing lets an output that did not move add exactly nothing.
-            changes = (outputs - subject.output) * self.upstream
-            changes[:, self.upstream == 0] = 0
+            changes -= subject.output
+            changes *= self.upstream
+            changes[:, *unused] = 0
             ahead, behind = np.split(changes.sum(2), 2)
             # Outputs that have grown are rounded more coarsely than they were at x.
             growth = np.maximum(*np.split(norm(changes, 2), 2)) * epsilon(subject.precision)

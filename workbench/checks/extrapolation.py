@@ -44,11 +44,14 @@ class Lengths(NamedTuple):
     hidden_noise: float = 1.0  # How many times its measured noise a wholly flat function may hide.
 
 
-def extrapolate(ladder: Ladder, lengths: Lengths, claimed: Floats | float) -> Estimate:
+def extrapolate(
+    ladder: Ladder, lengths: Lengths, claimed: Floats | float, alike: bool = False
+) -> Estimate:
     """The slope along each probe.
 
     The `claimed` slope only ever chooses between two that the function itself gave, when small
-    steps and large steps tell different stories.
+    steps and large steps tell different stories. Probes that are `alike`, as random directions
+    are, share what they learn about each rung.
     """
     large, small = ladder.steps[:-1], ladder.steps[1:]
     central = ladder.central
@@ -60,6 +63,8 @@ def extrapolate(ladder: Ladder, lengths: Lengths, claimed: Floats | float) -> Es
 
     to_next = np.abs(slopes - _next_rung(slopes))
     bars = _error_bars(to_next, gaps, small, ladder.noise[1:])
+    if alike:  # Among many kinks, the rungs of one probe can agree by chance.
+        bars = np.maximum(bars, rms(finite(bars), 1)[:, None])
     # Noise was measured on short lines. A longer step redoes more of the roundings in a long sum.
     most_noise = 4 * ladder.noise[1:] * np.clip(np.sqrt(small / (256 * lengths.grid)), 1, 16)
     unexplained = np.where(to_next > most_noise / _next_rung(small), to_next, 0)
@@ -77,9 +82,10 @@ def extrapolate(ladder: Ladder, lengths: Lengths, claimed: Floats | float) -> Es
     settles_dispute = (off > bar) & (coarse_bar < off / 2) & (coarse_off < off / 2)
     coarse = settles_dispute | (coarse_bar < bar / 4) & (coarse_off <= coarse_bar)
     slope, bar = np.where(coarse, coarse_slope, slope), np.where(coarse, coarse_bar, bar)
-    return Estimate(
-        slope, bar, _is_corner(ladder, gaps, lengths.scale, bar) | (_is_jump(ladder) & ~coarse)
-    )
+    # Steps that are long enough to make light of one jump may have passed many others.
+    jump = _is_jump(ladder) & ~coarse
+    kink = _is_corner(ladder, gaps, lengths.scale, bar) | jump
+    return Estimate(np.where(jump, np.nan, slope), np.where(jump, np.inf, bar), kink)
 
 
 def _next_rung(x: Floats) -> Floats:

@@ -6,11 +6,12 @@ differences hold nothing but rounding.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from workbench.backends.protocol import HostDType
-from workbench.checks.probes import Probes, random_signs
+from workbench.checks.probes import Probes, leaning_signs, random_signs
 from workbench.checks.report import Floats, Mask
 from workbench.checks.scales import epsilon, finite, norm, rms, smallest, spacing
 from workbench.checks.subject import Input, Subject
@@ -44,30 +45,42 @@ def output_noise(subject: Subject, rng: np.random.Generator) -> OutputNoise:
     for leaning in LEANINGS[:3]:
         lines = [_short_line(x, precision, leaning, rng) for x in subject.inputs]
         outputs = subject.outputs_at(dict(enumerate(lines)))
-        sample = finite(np.diff(outputs, 4, axis=0)) / FOURTH_DIFFERENCE_GAIN
+        sample = _fourth_differences(outputs) / FOURTH_DIFFERENCE_GAIN
         # One stride far longer than the others is a jump in the function, and no rounding.
-        strides = np.sort(np.abs(np.diff(outputs, axis=0)), axis=0)
-        jumped = strides[-1] > 128 * (strides[-2] + last_place + epsilon(precision))
+        longest, second = _two_longest_strides(outputs)
+        jumped = longest > 128 * (second + last_place + epsilon(precision))
         samples.append(np.where(jumped, 0, sample))
         moves.append(finite(outputs[0] - subject.output))
     found = np.concatenate(samples)
     return OutputNoise(found, np.maximum(rms(found, 0), last_place / 3), rms(np.array(moves), 0))
 
 
+def _fourth_differences(line: Floats) -> Floats:
+    """Of the changes from the first point, so that a large constant adds no rounding here."""
+    weights = np.diff(np.eye(len(line)), 4, axis=0)
+    return finite(np.tensordot(weights[:, 1:], line[1:] - line[0], 1))
+
+
+def _two_longest_strides(line: Floats) -> tuple[Floats, Floats]:
+    longest, second = np.zeros((2, *line.shape[1:]))
+    for here, there in pairwise(line):
+        stride = np.abs(there - here)
+        np.maximum(second, np.minimum(longest, stride), out=second)
+        np.maximum(longest, stride, out=longest)
+    return longest, second
+
+
 def _short_line(x: Input, precision: HostDType, leaning: float, rng: np.random.Generator) -> Floats:
     """Seven points beside x. They leave out x itself, which may lie on a kink."""
     stride = epsilon(precision) ** 0.6 * np.minimum(x.scales, 1)
-    stride = np.where(x.values == 0, stride, np.minimum(stride, np.abs(finite(x.values)) / 64))
+    stride = np.where(x.values == 0, stride, np.minimum(stride, x.magnitudes / 64))
     # On a grid twice as coarse, the points stay exact where the line crosses a power of two.
     grid = 2 * spacing(np.abs(x.values) + 16 * stride, precision)
     counts = np.ceil(np.maximum(stride / grid, 1) * rng.uniform(0.5, 2, grid.shape))
-    stride = counts * grid * _leaning_signs(grid.shape, leaning, rng)
-    line: Floats = np.round(x.values / grid) * grid + np.arange(1, 8)[:, None, None] * stride
+    stride = counts * grid * leaning_signs(grid.shape, leaning, rng)
+    line: Floats = np.arange(1, 8)[:, None, None] * stride
+    line += np.round(x.values / grid) * grid
     return line
-
-
-def _leaning_signs(shape: tuple[int, ...], leaning: float, rng: np.random.Generator) -> Floats:
-    return np.where(rng.random(shape) < leaning, 1.0, -1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,13 +138,13 @@ def backward_pass(subject: Subject, upstream: Floats, rng: np.random.Generator) 
 
 def _long_line(x: Input, leaning: float, rng: np.random.Generator) -> Floats:
     shape = x.scales.shape
-    stride = x.scales / 16 * rng.random(shape) * _leaning_signs(shape, leaning, rng)
+    stride = x.scales / 16 * rng.random(shape) * leaning_signs(shape, leaning, rng)
     return np.arange(1, 8)[:, None, None] * stride
 
 
 def _nudge(x: Input, precision: HostDType, leaning: float, rng: np.random.Generator) -> Floats:
     unit = spacing(np.where(x.values == 0, x.scales, x.values), precision)
-    return unit * rng.integers(1, 3, unit.shape) * _leaning_signs(unit.shape, leaning, rng)
+    return unit * rng.integers(1, 3, unit.shape) * leaning_signs(unit.shape, leaning, rng)
 
 
 def _gradient(
@@ -159,9 +172,9 @@ def _gradient(
     cancelled = np.where(np.abs(values) < full_size / 64, 16 * epsilon(precision) * full_size, 0)
     # Bends and kinks also show on the long lines, so these count only up to what a sum can lose.
     most = values.shape[1] * rms(np.where(jumps, 0, change), 1)[:, None]
-    differences = np.concatenate([np.diff(line, 4, axis=0) for line in lines])
+    differences = np.concatenate([_fourth_differences(line) for line in lines])
     # A stride redoes only some of the roundings, so only part of the differences' gain is undone.
-    shaken = np.clip(finite(differences), -most, most) / 2
+    shaken = np.clip(differences, -most, most) / 2
 
     # An input that never gets a gradient, as when it is unused, has lost nothing.
     underflow = smallest(precision) * (values.any() or full_size.any())

@@ -5,6 +5,7 @@ A set of probes has one entry for each probe and slice, so most arrays here are 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,8 +25,7 @@ MOST_BANDS = 6
 class Move(NamedTuple):
     """An input moved both ways, once for each probe asked for."""
 
-    ahead: NDArray[Any]
-    behind: NDArray[Any]
+    points: NDArray[Any]  # All those ahead, and then all those behind.
     step: Floats  # What remains of the step after rounding.
     detour: Floats | float  # The change in the loss that is due to rounding the direction.
 
@@ -56,12 +56,12 @@ class Elements(Probes):
     def move(self, x: Input, which: Indices, step: Floats, gradient: Floats) -> Move:
         chosen = self.indices[which]
         start = x.values[:, chosen].T
-        step = exact_step(start, step, x.dtype)
-        ahead = np.repeat(x.values.astype(x.dtype)[None], len(which), 0)
-        behind = ahead.copy()
-        ahead[np.arange(len(which)), :, chosen] = start + step
-        behind[np.arange(len(which)), :, chosen] = start - step
-        return Move(ahead, behind, step, 0.0)
+        step = exact_step(x.magnitudes[:, chosen].T, step, x.dtype)
+        points = np.empty((2 * len(which), *x.values.shape), x.dtype)
+        points[:] = x.values
+        points[np.arange(len(which)), :, chosen] = start + step
+        points[len(which) + np.arange(len(which)), :, chosen] = start - step
+        return Move(points, step, 0.0)
 
     def slopes(self, gradient: Floats) -> Floats:
         return gradient[:, self.indices].T
@@ -81,22 +81,23 @@ class Directions(Probes):
     band: Mask
     is_random: bool  # If so, the mean square of the slopes estimates the squared norm of the band.
 
-    def move(self, x: Input, which: Indices, step: Floats, gradient: Floats) -> Move:
-        # float32 holds any step between two float16 or float32 values, and halves the traffic.
-        working = np.promote_types(x.dtype, np.float32)
-        start = x.values.astype(working)
-        shift = self.vectors[which].astype(working, copy=False)
-        shift *= self.band
-        shift *= step.astype(working)[..., None]
-        shift = np.copysign(exact_step(start, np.abs(shift), x.dtype), shift)
-        detour = np.einsum("pse,se->ps", shift, gradient) - step * self.slopes(gradient, which)
-        ahead, behind = (
-            each.astype(x.dtype, copy=False) for each in (start + shift, start - shift)
-        )
-        return Move(ahead, behind, step, detour)
+    @cached_property
+    def within_band(self) -> Floats:
+        return self.vectors if self.band.all() else self.vectors * self.band
 
-    def slopes(self, gradient: Floats, which: Indices | slice = slice(None)) -> Floats:
-        slopes: Floats = np.einsum("pse,se->ps", self.vectors[which], gradient * self.band)
+    def move(self, x: Input, which: Indices, step: Floats, gradient: Floats) -> Move:
+        shift = self.within_band[which]
+        intended = step * np.einsum("pse,se->ps", shift, gradient)
+        shift *= step[..., None]
+        exact = np.copysign(exact_step(x.magnitudes, np.abs(shift), x.dtype), shift, out=shift)
+        points = np.empty((2, *shift.shape), x.dtype)
+        np.add(x.values, exact, out=points[0])
+        np.subtract(x.values, exact, out=points[1])
+        detour = np.einsum("pse,se->ps", exact, gradient) - intended
+        return Move(points.reshape(-1, *x.values.shape), step, detour)
+
+    def slopes(self, gradient: Floats) -> Floats:
+        slopes: Floats = np.einsum("pse,se->ps", self.within_band, gradient)
         return slopes
 
     def slope_bounds(self, bounds: Floats) -> Floats:
@@ -109,12 +110,11 @@ class Directions(Probes):
         return np.tile(values.max(1, where=self.band, initial=0), (len(self.vectors), 1))
 
 
-def exact_step(start: NDArray[Any], step: NDArray[Any], dtype: HostDType) -> Floats:
-    """The nearest step for which start + step and start − step both exist in `dtype`.
+def exact_step(magnitude: Floats, step: Floats, dtype: HostDType) -> Floats:
+    """The nearest step for which magnitude + step and magnitude − step both exist in `dtype`.
 
     Floats thin out away from 0, so a step that lands on one going outwards does so going inwards.
     """
-    magnitude = np.abs(np.where(np.isfinite(start), start, 0))
     rounded: Floats = (magnitude + step).astype(dtype, copy=False) - magnitude
     return rounded
 
@@ -127,20 +127,31 @@ def own_direction(gradient: Floats, band: Mask, rng: np.random.Generator) -> Dir
     return Directions(vector[None], band, is_random=False)
 
 
+def tilted(direction: Directions, rng: np.random.Generator) -> Directions:
+    """The direction with random weights. Along its gradient itself, a norm or a std is straight."""
+    weights = rng.random(direction.band.shape) ** 2
+    return Directions(direction.vectors * weights, direction.band, is_random=False)
+
+
 def random_vectors(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     """Entries of variance 1. None is near 0, so that no element escapes a probe."""
     shape = (RANDOM_DIRECTIONS, *shape)
-    vectors: Floats = random_signs(shape, rng) * rng.uniform(0.48, 1.44, shape)
+    vectors = rng.uniform(-0.96, 0.96, shape)
+    vectors += np.copysign(0.48, vectors)
     return vectors
 
 
 def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    return np.where(rng.random(shape, np.float32) < 0.5, 1.0, -1.0)
+    return leaning_signs(shape, 0.5, rng)
+
+
+def leaning_signs(shape: tuple[int, ...], share_up: float, rng: np.random.Generator) -> Floats:
+    return (rng.random(shape, np.float32) < share_up) * 2.0 - 1.0
 
 
 def bands(scales: Floats, movable: Mask) -> list[Mask]:
     """Group the elements by scale, since those that move together must share one step."""
     octaves = np.log2(scales.max(1, keepdims=True, where=movable, initial=0) / scales)
     width = max(5.0, octaves.max(where=movable, initial=0) / (MOST_BANDS - 0.01))
-    labels = np.where(movable, octaves // width, -1)
+    labels = np.where(movable, np.floor(octaves / width), -1)
     return [band for label in range(MOST_BANDS) if (band := labels == label).any()]

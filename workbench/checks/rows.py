@@ -14,7 +14,7 @@ from workbench.checks.probes import random_signs
 from workbench.checks.report import Comparison, Floats, Reference, Row
 from workbench.checks.scales import epsilon, finite, rms
 from workbench.checks.subject import Subject
-from workbench.checks.verdicts import SHARP, compare, percent
+from workbench.checks.verdicts import SHARP, compare, percent, why_it_failed
 
 
 def random_upstream(shape: tuple[int, ...], seed: int) -> Floats:
@@ -194,10 +194,12 @@ def _weighed(
             against,
             verdict="fail",
             resolution=formula.resolution,
-            reason=formula.reason,
+            reason=why_it_failed(against.name, against.error),
             advice="It is as wrong in float64, so look at the formula",
         )
-    if formula.verdict != "pass" or not np.isfinite(against.analytic).all():
+    confirmed = formula.verdict == "pass" and np.isfinite(against.analytic).all()
+    shrinks = against.verdict == "fail" and formula.error < against.error / 2
+    if not (confirmed or shrinks):
         return against
     if against.verdict == own.verdict == "fail" and not may_leave_range:
         return replace(against, advice=f"It is right in float64, so look at the code for {dtype}")
@@ -205,7 +207,7 @@ def _weighed(
     # The formula is right, and what the dtype adds to it has been measured.
     resolution = formula.resolution + against.error * (1 if against.measured.all() else 4)
     unexplained = against.verdict == "fail" and against.error > 1e-4
-    if resolution <= SHARP and not unexplained:
+    if confirmed and resolution <= SHARP and not unexplained:
         return replace(against, verdict="pass", resolution=resolution, reason="", advice="")
     return replace(
         against,
@@ -231,4 +233,10 @@ def _decisive(own: Reference, sharper: Reference, formula: tuple[Comparison, ...
     """The float64 reference, unless it is unsure and turned out no sharper than the device's."""
     unsure = sharper.verdict == "inconclusive" and any(each.verdict != "pass" for each in formula)
     no_sharper = max(each.resolution for each in formula) > own.resolution
-    return own if unsure and no_sharper and own.verdict != "inconclusive" else sharper
+    # Float64 steps fit between jumps that the device's stride over, so it must see the error too.
+    unconfirmed = any(
+        coarse.verdict == "fail" and ("kink" in fine.reason or not fine.error >= coarse.error / 2)
+        for coarse, fine in zip(own.comparisons, sharper.comparisons, strict=True)
+    )
+    stands = own.verdict != "inconclusive" and not unconfirmed
+    return own if unsure and no_sharper and stands else sharper

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from workbench.backends.protocol import HostDType
 from workbench.checks.report import Floats
 
+EXPONENT_BITS = 0x7FF << 52  # Of a float64.
+
 
 def epsilon(dtype: HostDType) -> float:
     return float(np.finfo(dtype).eps)
@@ -21,6 +23,12 @@ def smallest(dtype: HostDType) -> float:
 
 def norm(x: NDArray[Any], axis: int | None = None) -> Any:
     """The L2 norm, right even where the squares would overflow or underflow."""
+    rows = np.asarray(np.ravel(x) if axis is None else np.moveaxis(x, axis, -1), np.float64)
+    squares = np.einsum("...i,...i->...", rows, rows)
+    # Scaling costs four more passes over the data, and is seldom needed.
+    vanished = np.any((squares < 1e-280) & rows.any(-1)) if np.any(squares < 1e-280) else False
+    if not vanished and not np.isinf(squares).any():
+        return np.sqrt(squares)
     largest = np.abs(x).max(axis, keepdims=True, initial=0)
     scaled = x / np.where(largest > 0, largest, 1)
     return np.sqrt(np.square(scaled).sum(axis)) * largest.squeeze(axis)
@@ -37,8 +45,9 @@ def finite(x: NDArray[Any]) -> Floats:
 
 def spacing(x: Floats, dtype: HostDType) -> Floats:
     """The gap between neighbouring values of `dtype` at each x: one unit in the last place."""
-    _, exponent = np.frexp(np.maximum(np.abs(finite(x)), smallest(dtype)))
-    gap: Floats = np.maximum(np.ldexp(epsilon(dtype), exponent - 1), smallest(dtype))
+    # Keeping only the exponent's bits leaves the power of two at or below |x|.
+    power = (np.asarray(finite(x), np.float64).view(np.int64) & EXPONENT_BITS).view(np.float64)
+    gap: Floats = np.maximum(power * epsilon(dtype), smallest(dtype))
     return gap
 
 

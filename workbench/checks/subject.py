@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import HostDType, Shape
 from workbench.checks.report import Floats
+from workbench.checks.scales import finite
 
 # For some of the inputs, by position: a stack of values to try, as (points, slices, elements).
 Points: TypeAlias = Mapping[int, NDArray[Any]]
@@ -30,6 +32,10 @@ class Input:
     values: Floats  # Already rounded to `dtype`.
     scales: Floats  # Where the ladder of steps starts, for each element.
 
+    @cached_property
+    def magnitudes(self) -> Floats:
+        return np.abs(finite(self.values))
+
 
 class Subject(ABC):
     """A function and its backward pass, on one device and in one dtype."""
@@ -38,7 +44,7 @@ class Subject(ABC):
     inputs: Sequence[Input]
     # An input with more elements than this in a slice is sampled and probed along directions.
     element_budget = 256
-    sample_size = 24
+    sample_size = 16
     scales_are_known = False  # If so, there is no need to search the whole ladder of steps.
 
     @abstractmethod

@@ -78,6 +78,9 @@ def compare(
 
     by_element = (each[judged] for each in (gradient.values, numeric, error_bar, allowance))
     evidence = _with_directions(_from_elements(*by_element), measurement, gradient, relative)
+    stairs = 4 * measurement.from_jumps
+    if stairs_explain_it := evidence.difference < stairs:
+        evidence = evidence._replace(excess=0.0, undetectable=evidence.undetectable + stairs)
     size, borrowed = evidence.size, yardstick * judged.sum() ** 0.5
     if evidence.is_zero and evidence.undetectable < 1e-6 * borrowed:
         size = borrowed
@@ -86,12 +89,8 @@ def compare(
         error, resolution = np.nan, np.inf
 
     if evidence.is_wrong:
-        outcome = Outcome(
-            "fail",
-            f"the gradient for {x.name} is off by {percent(error)} of its size, which is more "
-            "than rounding can explain",
-            "Compare the row's analytic and numeric values",
-        )
+        advice = "Compare the row's analytic and numeric values"
+        outcome = Outcome("fail", why_it_failed(x.name, error), advice)
     elif broken.any():
         outcome = Outcome(
             "inconclusive",
@@ -107,6 +106,12 @@ def compare(
         )
     elif resolution <= SHARP:
         outcome = Outcome("pass")
+    elif stairs_explain_it or _directions_meet_kinks(measurement):
+        outcome = Outcome(
+            "inconclusive",
+            f"the function has jumps or kinks too close to {x.name} for a step to fit between",
+            "Move the input off ties and integers, bring it nearer to 0, or use a wider dtype",
+        )
     elif measurement.set_aside.any() and np.isfinite(resolution):
         outcome = Outcome(
             "inconclusive",
@@ -155,26 +160,46 @@ def _with_directions(
 ) -> Evidence:
     """Add what the directions show. Random ones speak for every element, measured or not."""
     excess, difference, random = evidence.excess, evidence.difference, []
+    own = {id(each[0].band): each for each in measurement.directions if not each[0].is_random}
     for probes, estimate in measurement.directions:
         off, tolerance = _along(probes, estimate, gradient, relative)
         ratios = rms(off, 0) / rms(tolerance, 0)
         excess = np.fmax.reduce(ratios, initial=excess)
         if probes.is_random:
-            random.append([finite(estimate.slope), off, RANDOM_MARGIN * tolerance])
+            norms = _norms_in_band(gradient, (probes, estimate), own[id(probes.band)])
+            random.append([*norms, _norm(RANDOM_MARGIN * tolerance) / RANDOM_DIRECTIONS**0.5])
         elif (ratios > 1).any():
             difference = max(difference, norm(finite(off / norm(probes.vectors, 2))))
     if not random:
         return evidence._replace(difference=difference, excess=excess)
-    # The mean square of the slopes along random directions is the squared norm of the gradient.
-    numeric, off, undetectable = (
-        _norm(each) / RANDOM_DIRECTIONS**0.5 for each in np.swapaxes(random, 0, 1)
-    )
-    if off < evidence.analytic / 4:  # Then the gradient's own norm is the better estimate.
-        numeric = evidence.analytic
+    numeric, off, undetectable = map(_norm, np.transpose(random))
     # Kinks that the backward pass does not betray blur every direction, but not the elements.
-    kinked = any(estimate.kink.any() for _, estimate in measurement.directions)
+    kinked = _directions_meet_kinks(measurement)
     blur = min(undetectable, evidence.blur) if kinked else undetectable
     return Evidence(evidence.analytic, numeric, max(off, difference), undetectable, blur, excess)
+
+
+def _directions_meet_kinks(measurement: Measurement) -> bool:
+    return any(estimate.kink.any() for _, estimate in measurement.directions)
+
+
+def _norms_in_band(
+    gradient: Gradient, random: tuple[Directions, Estimate], own: tuple[Directions, Estimate]
+) -> tuple[float, float]:
+    """The norm of the true gradient within one band, and that of the error.
+
+    The error's part along the gradient was measured, so a wrong factor comes out exactly. The mean
+    square of what remains along the random directions estimates the squared norm of the rest.
+    """
+    (probes, estimate), (along, along_estimate) = random, own
+    length = norm(along.within_band[0], 1)
+    claimed = finite(along.slopes(gradient.values)[0] / length)
+    parallel = finite(along_estimate.slope[0] / length - claimed)
+    errors = estimate.slope - probes.slopes(gradient.values)
+    # Where that probe was blunter than the random ones, it would only add noise.
+    parallel *= along_estimate.error_bar[0] / length <= 4 * rms(estimate.error_bar, 0)
+    rest = rms(finite(errors - parallel * probes.slopes(along.within_band[0]) / length), 0)
+    return _norm(np.hypot(claimed + parallel, rest)), _norm(np.hypot(parallel, rest))
 
 
 def _along(
@@ -233,6 +258,13 @@ def _norm(x: Floats) -> float:
 
 def _ratio(part: float, whole: float) -> float:
     return 0.0 if part == 0 else float(part / whole) if whole else np.inf
+
+
+def why_it_failed(name: str, error: float) -> str:
+    return (
+        f"the gradient for {name} is off by {percent(error)} of its true size, which is more than "
+        "rounding can explain"
+    )
 
 
 def percent(share: float) -> str:

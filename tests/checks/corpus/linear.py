@@ -57,10 +57,10 @@ class Conv(Rule):
         return x[i : i + x.shape[0] - 2, j : j + x.shape[1] - 2]
 
     def _padded(self, g):
-        rows = self.xp.zeros_like(g[:2])
-        g = self.xp.concatenate([rows, g, rows], axis=0)
-        columns = self.xp.zeros_like(g[:, :2])
-        return self.xp.concatenate([columns, g, columns], axis=1)
+        rows = [self.xp.zeros_like(g[:1])] * 2
+        g = self.xp.concatenate([*rows, g, *rows], axis=0)
+        columns = [self.xp.zeros_like(g[:, :1])] * 2
+        return self.xp.concatenate([*columns, g, *columns], axis=1)
 
     def forward(self, x, kernel):
         return sum(self._window(x, i, j) * kernel[i, j] for i, j in self.taps)
