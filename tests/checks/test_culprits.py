@@ -39,6 +39,10 @@ def test_the_culprit_is_named_with_its_line_and_its_mistake(dtype):
     assert "N/(N-1) for N = 9" in found.message
 
 
+def test_a_function_that_is_checked_by_itself_is_placed_at_its_rule():
+    assert wb.gradcheck(bad_cos, normal(3)).diagnosis.source.text == "def backward(ctx, upstream):"
+
+
 def test_the_culprit_is_found_on_every_device(device):
     x, w = (wb.tensor(normal(*s), dtype=wb.float32, device=device) for s in [(3, 2), (4,)])
     assert wb.gradcheck(composite, x, w).diagnosis.node == "CustomBackward"

@@ -3,13 +3,16 @@
 `culprits` and `cuts` find the node. `explanation` and `mistakes` name what is wrong with it.
 """
 
+import inspect
 import linecache
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 
+from workbench.autograd.function import FunctionNode
 from workbench.autograd.graph import GradFn, reachable
+from workbench.autograd.source import call_site
 from workbench.backends.protocol import HostDType
 from workbench.checks.callables import CallableSubject
 from workbench.checks.case import Case
@@ -120,8 +123,18 @@ def _at_a_node(
     message = _sentence([f"in {node.name()}", *circumstances], finding.message)
     marks[node] = Mark("culprit", "wrong" if finding.kind == "unknown" else finding.kind, message)
     graph = _marked_graph(trace, marks, row)
-    source = Source(*node.source, linecache.getline(*node.source).strip())
-    return Diagnosis(finding.kind, message, node.name(), source, finding.evidence, graph)
+    return Diagnosis(finding.kind, message, node.name(), _source_of(node), finding.evidence, graph)
+
+
+def _source_of(node: GradFn) -> Source:
+    file, line = node.source
+    # In gradcheck(Sigmoid.apply, x) no line of the user's made the node. The rule's is the place.
+    if node._call_site == call_site() and isinstance(node, FunctionNode):
+        with suppress(OSError, TypeError):
+            lines, line = inspect.getsourcelines(node.function.backward)
+            file = inspect.getfile(inspect.unwrap(node.function.backward))
+            line += next((at for at, text in enumerate(lines) if "def " in text), 0)
+    return Source(file, line, linecache.getline(file, line).strip())
 
 
 def _at_a_cut(

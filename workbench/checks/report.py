@@ -249,7 +249,7 @@ class StressReport(Report):
     def summary(self) -> str:
         tally = f"Inputs tried: {self.tried}, of which {self.passed} passed."
         if self.problems or self.passed == self.tried:
-            return tally
+            return tally if self.tried > 1 else "The very first input showed it."
         return f"{tally} The others could not be judged, as at a kink or outside the domain."
 
     def __repr__(self) -> str:

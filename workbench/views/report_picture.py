@@ -3,7 +3,7 @@
 import math
 import textwrap
 
-from workbench.checks.report import Report, Row
+from workbench.checks.report import Report, Row, StressReport
 from workbench.recording.captions import one_line
 from workbench.recording.svg import FAINT_INK, INK, MARGIN, Picture
 from workbench.views.report_grid import arrange, tally
@@ -29,7 +29,9 @@ def draw_report(report: Report) -> str:
     width = max(left + CELL_WIDTH * len(grid.columns) + MARGIN, NARROWEST)
     remarks = [f"{device}: {description}" for device, description in grid.devices.items()]
     if report.diagnosis:
-        remarks.insert(0, report.diagnosis.message)
+        remarks.insert(0, f"Diagnosis ({report.diagnosis.kind}): {report.diagnosis.message}")
+    if isinstance(report, StressReport):
+        remarks[:0] = [report.summary, *(problem.message for problem in report.problems)]
     letters = int((width - 2 * MARGIN) / LETTER_WIDTH)
     footer = [one_line(line, letters) for text in remarks for line in textwrap.wrap(text, letters)]
     bottom = TABLE_TOP + CELL_HEIGHT * len(grid.lines)

@@ -6,11 +6,25 @@ import warnings
 
 import numpy as np
 
-from workbench.checks.report import Comparison, Reference, Report, Row, StatisticsReport
-from workbench.recording import Value
+from workbench.checks.report import (
+    Comparison,
+    Diagnosis,
+    Reference,
+    Report,
+    Row,
+    StatisticsReport,
+    StressReport,
+)
+from workbench.recording import LayoutError, Value
+from workbench.recording.captions import one_line
+from workbench.views.graph_presenter import GraphPresenter
+from workbench.views.kernel import place_of
 from workbench.views.presenter import Json, Presenter, Reply
+from workbench.views.report_evidence import evidence_scene
 from workbench.views.report_grid import arrange, sentences, tally
 from workbench.views.report_picture import draw_report
+
+LONGEST_SOURCE_LINE = 240
 
 
 class ReportPresenter(Presenter):
@@ -23,6 +37,11 @@ class ReportPresenter(Presenter):
 
     def text(self) -> str:
         return repr(self._report)
+
+    def standalone_scene(self) -> Json:
+        if self._graph is None:
+            return self.scene
+        return self.scene | {"graph": self._graph.standalone_scene()}
 
     def answer(self, kind: str, body: Json) -> Reply:
         if kind != "rerun" or not isinstance(self._report, StatisticsReport):
@@ -38,13 +57,16 @@ class ReportPresenter(Presenter):
     def _present(self, report: Report) -> None:
         self._report = report
         self._offered.clear()
+        self._graph = _marked_graph(report.diagnosis)
         grid = arrange(report.rows)
         settings = report.settings if isinstance(report, StatisticsReport) else None
         self.scene = {
             "kind": "report",
             "verdict": report.verdict,
             "tally": tally(report.rows),
-            "diagnosis": dataclasses.asdict(report.diagnosis) if report.diagnosis else None,
+            "diagnosis": report.diagnosis and _diagnosis(report.diagnosis),
+            "graph": self._graph and self._embed(self._graph),
+            "search": _search(report) if isinstance(report, StressReport) else None,
             "settings": dataclasses.asdict(settings) if settings else None,
             "rows": [self._row(row) for row in report.rows],
             "grid": {
@@ -98,6 +120,35 @@ class ReportPresenter(Presenter):
                 (step, error) for step, error in ladder if step > 0 and math.isfinite(step + error)
             ],
         }
+
+
+def _diagnosis(found: Diagnosis) -> Json:
+    source = found.source and {
+        "place": place_of(found.source.file, found.source.line),
+        "text": one_line(found.source.text, LONGEST_SOURCE_LINE),
+    }
+    return {
+        "kind": found.kind,
+        "message": found.message,
+        "node": found.node,
+        "source": source,
+        "evidence": found.evidence and evidence_scene(found.evidence),
+    }
+
+
+def _marked_graph(found: Diagnosis | None) -> GraphPresenter | None:
+    """None for a lone Function, whose graph would say nothing more."""
+    if not (found and found.graph) or sum(not node.is_leaf for node in found.graph.nodes) < 2:
+        return None
+    try:
+        return GraphPresenter(found.graph, "Where the error starts")
+    except LayoutError:  # The diagnosis still names the node and its line.
+        return None
+
+
+def _search(report: StressReport) -> Json:
+    problems = [{"message": each.message, "code": each.code} for each in report.problems]
+    return {"summary": report.summary, "problems": problems}
 
 
 def _finite(number: float) -> float | None:

@@ -1,37 +1,33 @@
 /** A gradient check: its verdicts, the cell that is chosen, and the controls that run it again. */
 
 import { html, setChildren } from "../dom";
+import { graphView } from "../graph/view";
 import type { ReportScene, Row } from "../scene";
 import type { Transport } from "../transport";
 import { Controls } from "./controls";
 import { detail } from "./detail";
+import { diagnosisCard } from "./diagnosis";
 import { describe, deviceList, verdictGrid } from "./grid";
+import { searchResults } from "./search";
 import { verdictLabel } from "./verdict";
-
-function diagnosisNotice({
-  kind,
-  message,
-  node,
-}: NonNullable<ReportScene["diagnosis"]>): HTMLElement {
-  const heading = [kind !== "unknown" && kind, node].filter(Boolean).join(", in ");
-  return html("p", { class: "wb-error" }, heading && html("strong", {}, `${heading}: `), message);
-}
 
 export class ReportView {
   readonly element: HTMLElement;
   private readonly bar = html("header", { class: "wb-bar" });
+  private readonly findings = html("div");
   private readonly verdicts = html("div", { class: "wb-verdicts" });
   private readonly detail = html("div", { class: "wb-detail" });
   private readonly controls: Controls | undefined;
   private chosen: string | undefined;
   private shown = new AbortController();
+  private drawn = new AbortController();
 
   constructor(
     scene: ReportScene,
     private readonly transport: Transport,
     signal: AbortSignal,
   ) {
-    const results = html("div", { class: "wb-results" }, this.verdicts, this.detail);
+    const results = html("div", { class: "wb-results" }, this.findings, this.verdicts, this.detail);
     if (scene.settings) {
       this.controls = new Controls(
         scene.settings.shape,
@@ -46,18 +42,33 @@ export class ReportView {
       this.controls?.element ?? null,
       results,
     );
-    signal.addEventListener("abort", () => this.shown.abort());
+    signal.addEventListener("abort", () => {
+      this.shown.abort();
+      this.drawn.abort();
+    });
     this.update(scene);
   }
 
   update(scene: ReportScene): void {
-    const { rows, settings, diagnosis } = scene;
+    const { rows, settings, diagnosis, graph, search } = scene;
     if (settings) this.controls?.show(settings);
     const tally = html("span", { class: "wb-faint" }, scene.tally);
     setChildren(this.bar, html("strong", {}, "Gradient check"), verdictLabel(scene.verdict), tally);
+    this.drawn.abort();
+    this.drawn = new AbortController();
+    setChildren(
+      this.findings,
+      diagnosis && diagnosisCard(diagnosis),
+      search && searchResults(search),
+      graph &&
+        html(
+          "div",
+          { class: "wb-culprit-graph" },
+          graphView(graph, this.transport, this.drawn.signal),
+        ),
+    );
     setChildren(
       this.verdicts,
-      diagnosis && diagnosisNotice(diagnosis),
       html(
         "div",
         { class: "wb-scroll" },

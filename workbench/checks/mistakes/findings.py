@@ -53,14 +53,12 @@ def jacobian_tables(jacobians: Jacobians, remark: str) -> Tables:
     outputs = _first(2 * used[worst] + used.any(0))
     if used[worst].sum() > SIDE:  # The last use is the one that an assignment leaves.
         outputs[-1] = np.flatnonzero(used[worst])[-1]
-    lines = _first(2 * used[:, outputs].any(1) + 4 * (np.arange(len(used)) == worst))
-    own = block.outputs[outputs]
-    if (
-        jacobians.is_square
-        and jacobians.elements[worst] in own
-        and np.isin(own, jacobians.elements).all()
-    ):
-        lines = np.searchsorted(jacobians.elements, own)  # So that the diagonal looks like one.
+    is_worst = np.arange(len(used)) == worst
+    lines = _first(2 * used[:, outputs].any(1) + 4 * is_worst)
+    if jacobians.is_square and np.isin(jacobians.elements[lines], block.outputs).all():
+        own = np.searchsorted(block.outputs, jacobians.elements[lines])
+        if block.wrong[worst, own].sum() >= min(block.wrong[worst].sum(), 2):
+            outputs = own  # So that the diagonal looks like one.
     at = np.ix_(lines, outputs)
     analytic, numeric, missing = (
         np.where(block.is_zero(entries), 0, entries)[at].T

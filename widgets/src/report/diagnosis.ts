@@ -1,0 +1,46 @@
+/** What is wrong, where, and the picture that bears it out. */
+
+import { html } from "../dom";
+import type { Diagnosis } from "../scene";
+import { scatterPlot } from "./scatter";
+import { comparedTables } from "./tables";
+
+const HEADINGS: Record<string, string> = {
+  scale: "Wrong by a constant factor",
+  sign: "Wrong sign",
+  zero: "No gradient arrives",
+  "ignores-upstream": "The incoming gradient is ignored",
+  "missing-term": "A term is missing",
+  transposed: "Right values in the wrong places",
+  "not-accumulated": "Gradients are not added up",
+  "second-order": "The second derivative is wrong",
+  "forward-mismatch": "The value itself differs",
+};
+
+export function diagnosisCard({ kind, message, source, evidence }: Diagnosis): HTMLElement {
+  const words = html(
+    "div",
+    { class: "wb-finding" },
+    html(
+      "header",
+      { class: "wb-node-header" },
+      html("h3", {}, HEADINGS[kind] ?? "The gradient is wrong"),
+      html("code", { class: "wb-faint" }, kind),
+    ),
+    html("p", { class: "wb-message" }, message),
+    source &&
+      html(
+        "div",
+        { class: "wb-source" },
+        html("code", {}, source.text),
+        html("span", { class: "wb-faint" }, source.place),
+      ),
+    evidence && html("p", { class: "wb-faint" }, evidence.caption),
+  );
+  return html(
+    "section",
+    { class: "wb-diagnosis", "aria-label": "Diagnosis" },
+    words,
+    evidence && (evidence.kind === "scatter" ? scatterPlot(evidence) : comparedTables(evidence)),
+  );
+}
