@@ -36,7 +36,9 @@ class CallableSubject(Subject):
         self._copied: list[int] = []
         self.notes: tuple[str, ...] = ()  # What `call` found out, for the row to mention.
         self.probe_error: Exception | None = None  # The first that was raised at a probe.
-        if device != "cpu":  # A call costs a hundred times as much there.
+        # A call costs a hundred times as much on a GPU, and a model has many small parameters.
+        one_by_one = sum(x.values.size for x in self.inputs if x.values.size <= self.element_budget)
+        if device != "cpu" or one_by_one > 2 * self.element_budget:
             self.element_budget, self.sample_size = 32, 8
 
     @abstractmethod
