@@ -14,6 +14,7 @@ from workbench.interop.torch_graph_rules import describe_rule, is_leaf
 from workbench.interop.torch_graph_saved import SavedReader
 from workbench.interop.torch_graph_trace import Trace
 from workbench.interop.torch_graph_values import Copies, dtype_name
+from workbench.recording.capture import no_cycle_collection, one_for_each
 from workbench.recording.nodes import Link, Node, Output
 from workbench.recording.recording import Recording
 from workbench.recording.values import Value
@@ -36,7 +37,7 @@ def record_output(output: object, upstream: object) -> Recording:
 
 def _record(output: object, upstream: object, copies: Copies, trace: Trace) -> Recording:
     outputs = _as_outputs(output)
-    given = [upstream] if isinstance(output, torch.Tensor) else _one_for_each(upstream, outputs)
+    given = [upstream] if isinstance(output, torch.Tensor) else one_for_each(upstream, outputs)
     seeds = [_as_seed(g, y) for g, y in zip(given, outputs, strict=True)]
     edges = [get_gradient_edge(y) for y in outputs]
     graph = _in_forward_order([edge.node for edge in edges])
@@ -86,7 +87,8 @@ def _record(output: object, upstream: object, copies: Copies, trace: Trace) -> R
             restored_by=reader.restored_by.get(node),
         )
 
-    nodes = tuple(map(copy, graph))
+    with no_cycle_collection():
+        nodes = tuple(map(copy, graph))
     notes = [
         f"The output has shape {tuple(y.shape)}, so backward starts from a gradient of ones, as it "
         "would for output.sum(). Pass upstream= to start from another."
@@ -126,17 +128,6 @@ def _as_outputs(output: object) -> list[torch.Tensor]:
                 "requires_grad=True, outside torch.no_grad() and without detach()"
             )
     return outputs
-
-
-def _one_for_each(upstream: object, outputs: list[torch.Tensor]) -> Sequence[object]:
-    if upstream is None:
-        return [None] * len(outputs)
-    if not isinstance(upstream, tuple | list) or len(upstream) != len(outputs):
-        raise ValueError(
-            f"record: there are {len(outputs)} outputs, so upstream must be a tuple with one "
-            "gradient for each"
-        )
-    return upstream
 
 
 def _as_seed(given: object, output: torch.Tensor) -> torch.Tensor:

@@ -4,7 +4,6 @@ import functools
 import inspect
 import math
 import re
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ import torch
 import workbench.nn.functional  # noqa: F401  # It defines some of the ops whose formulas we borrow.
 from workbench.autograd.op import Op
 from workbench.recording.nodes import Source
+from workbench.recording.rules import source_of
 
 T = TypeVar("T")
 
@@ -81,7 +81,7 @@ def is_leaf(node: Any) -> bool:
 def describe_rule(node: Any, settings: Mapping[str, object]) -> Rule:
     if function := getattr(node, "_forward_cls", None):
         formula = inspect.cleandoc(function.__doc__ or "").partition("\n\n")[0]
-        return Rule(formula, code=_source_of(function.backward))
+        return Rule(formula, code=source_of(function.backward))
     op = _op_of(node)
     names, number_at = _WITH_A_NUMBER.get(node.name(), (input_names(node), None))
     is_as_assumed = all(settings.get(name, usual) == usual for name, usual in _ASSUMED.items())
@@ -141,11 +141,3 @@ def _reduction(node: Any, op: str, settings: Mapping[str, Any]) -> dict[str, obj
     dims = dims or tuple(range(len(shape)))
     found = {"input_shape": shape, "dims": dims, "N": math.prod(shape[dim] for dim in dims)}
     return found if op == "Mean" else found | {"correction": settings.get("correction", 1)}
-
-
-def _source_of(function: Any) -> Source | None:
-    try:
-        lines, first = inspect.getsourcelines(function)
-        return Source(inspect.getfile(function), first, textwrap.dedent("".join(lines)).rstrip())
-    except (OSError, TypeError):  # As for code typed at a prompt.
-        return None

@@ -1,7 +1,6 @@
 """Watching PyTorch's forward pass, for what its nodes do not keep: lines, modules and outputs."""
 
 import bisect
-import inspect
 import linecache
 import os
 import sys
@@ -17,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 import workbench
 from workbench.interop.torch_graph_rules import is_leaf
 from workbench.interop.torch_graph_values import Copies
+from workbench.recording.capture import parameter_names
 from workbench.recording.nodes import ModuleCall, Source
 from workbench.recording.values import Value
 
@@ -47,7 +47,9 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]  # mypy is not shown PyTor
             stack.enter_context(torch.enable_grad())
             arguments = _stand_ins(inputs)
             self.function = function
-            self.named_inputs = list(zip(_parameter_names(function), arguments, strict=False))
+            is_module = isinstance(function, torch.nn.Module)
+            names = parameter_names(self.function.forward if is_module else function)
+            self.named_inputs = [(names[at], x) for at, x in enumerate(arguments) if at in names]
             stack.callback(register_module_forward_pre_hook(self._enter_module).remove)
             stack.callback(
                 register_module_forward_hook(self._leave_module, always_call=True).remove
@@ -110,12 +112,3 @@ def _stand_ins(inputs: Sequence[object]) -> list[object]:
         else x
         for x in arguments
     ]
-
-
-def _parameter_names(function: Callable[..., Any]) -> list[str]:
-    function = function.forward if isinstance(function, torch.nn.Module) else function
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Most of PyTorch's own functions have no signature.
-        return []
-    return [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]

@@ -57,7 +57,7 @@ class Capture:
 
     def __init__(self, output: Outputs, upstream: object = None, function: object = None) -> None:
         outputs = _as_outputs(output)
-        given = [upstream] if is_tensor(output) else _one_for_each(upstream, outputs)
+        given = [upstream] if is_tensor(output) else one_for_each(upstream, outputs)
         upstreams = [_as_upstream(g, y) for g, y in zip(given, outputs, strict=True)]
         self._seeds = seeds_for("record", outputs, upstreams)
         self._outputs = [y._new_handle() for y in outputs]
@@ -121,7 +121,7 @@ def _as_outputs(output: object) -> list[Tensor]:
     return outputs
 
 
-def _one_for_each(upstream: object, outputs: list[Tensor]) -> Sequence[object]:
+def one_for_each(upstream: object, outputs: Sequence[object]) -> Sequence[object]:
     if upstream is None:
         return [None] * len(outputs)
     if not isinstance(upstream, tuple | list) or len(upstream) != len(outputs):
@@ -145,7 +145,7 @@ def _fresh_leaves(function: Callable[..., Any], inputs: Sequence[object]) -> lis
     """
     arguments: list[object] = [tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
     track_all = not any(is_tensor(x) and x.requires_grad for x in arguments)
-    names = _parameter_names(function)
+    names = parameter_names(function)
     for position, x in enumerate(arguments):
         if is_tensor(x):
             leaf = arguments[position] = x._new_handle(linked=False)
@@ -154,7 +154,7 @@ def _fresh_leaves(function: Callable[..., Any], inputs: Sequence[object]) -> lis
     return arguments
 
 
-def _parameter_names(function: Callable[..., Any]) -> dict[int, str]:
+def parameter_names(function: Callable[..., Any]) -> dict[int, str]:
     function = function.forward if isinstance(function, Module) else function
     try:
         parameters = inspect.signature(function).parameters.values()

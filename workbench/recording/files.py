@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from workbench.atomic_write import atomic_write
 from workbench.recording.captions import byte_size
+from workbench.recording.capture import no_cycle_collection
 from workbench.recording.files_reader import Reader, TooLargeError
 from workbench.recording.files_writer import Writer
 from workbench.recording.recording import Recording
@@ -33,7 +34,11 @@ _FIRST_NAME_AT = 30  # Where a zip archive has the name of its first member.
 
 def save_recording(recording: Recording, path: Path) -> None:
     """One tensor at a time is fetched from its device. Members have no date, so equal is equal."""
-    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with (
+        no_cycle_collection(),
+        atomic_write(path) as stream,
+        zipfile.ZipFile(stream, "w") as archive,
+    ):
         archive.writestr(zipfile.ZipInfo(_VERSION), str(VERSION))
         with archive.open(zipfile.ZipInfo(_TENSORS), "w", force_zip64=True) as tensors:
             description = Writer(tensors).describe(recording)
@@ -51,7 +56,7 @@ def load_recording(path: str | os.PathLike[str], *, max_bytes: float = MAX_BYTES
         raise FileNotFoundError(
             f"load_recording: there is no file {path.absolute()}; check the path"
         )
-    with path.open("rb") as stream, _as_damage(path, max_bytes):
+    with path.open("rb") as stream, _as_damage(path, max_bytes), no_cycle_collection():
         _require_archive(stream)
         with zipfile.ZipFile(stream) as archive:
             _require_known_version(archive)

@@ -37,13 +37,13 @@ def _code(node: GradFn) -> Source | None:
     if isinstance(node, AccumulateGrad):
         return None
     if isinstance(node, FunctionNode):
-        return _source_of(getattr(node.function, "backward", None))
+        return source_of(getattr(node.function, "backward", None))
     whole = type(node).backward
     parts = [rule[0] for rule in node._rules if rule] if isinstance(node, Op) else []
     return _built_in_source(*parts) if whole is Op.backward else _built_in_source(whole, *parts)
 
 
-def _source_of(*functions: Any) -> Source | None:
+def source_of(*functions: Any) -> Source | None:
     try:
         found = [inspect.getsourcelines(function) for function in functions]
         file = inspect.unwrap(functions[0]).__code__.co_filename
@@ -53,4 +53,4 @@ def _source_of(*functions: Any) -> Source | None:
     return Source(file, found[0][1], text.rstrip())
 
 
-_built_in_source: Callable[..., Source | None] = functools.lru_cache(256)(_source_of)
+_built_in_source: Callable[..., Source | None] = functools.lru_cache(256)(source_of)

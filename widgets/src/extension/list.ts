@@ -18,8 +18,8 @@ function row({ name, mark, detail }: Variable, open: (name: string) => void): HT
       { class: "wb-variable", "data-name": name, title: `Open ${name}` },
       () => open(name),
       html("strong", {}, name),
-      html("span", { class: "wb-mark", "data-mark": mark }, SIGNS[mark] ?? null, mark),
-      html("span", { class: "wb-about" }, detail),
+      html("span", { class: "wb-variable-mark", "data-mark": mark }, SIGNS[mark] ?? null, mark),
+      html("span", { class: "wb-variable-detail" }, detail),
     ),
   );
 }
