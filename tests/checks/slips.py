@@ -86,7 +86,7 @@ def slips(rows, columns):
         "cross-entropy without its target": Slip(
             "missing-term", "times a constant", entropy, lambda x, g: g * softmax(x) / rows, x),
         "no weight decay": Slip(
-            "missing-term", "in proportion to x",
+            "missing-term", "a multiple of x",
             lambda x: (np.sin(x) + 0.1 * x * x).sum(), lambda x, g: g * np.cos(x), x),
         "one output of two": Slip(
             "missing-term", "through output 0",

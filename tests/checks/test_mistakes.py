@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.checks.corpus import WRONG
-from tests.checks.rules import normal, only_in
+from tests.checks.rules import normal, only_in, with_backward
 from tests.checks.slips import slips
 from workbench.ops.statistics import Var
 from workbench.views import export_html
@@ -65,6 +65,40 @@ def test_float32_alone_is_enough(name):
     report = wb.gradcheck(only_in(np.float32, forward), x.astype(np.float32), backward=backward)
     assert len(report.rows[0].references) == 1
     assert report.diagnosis.kind == kind
+
+
+def quadratic(x):
+    lower = x.new_ones(4, 4).tril()
+    mixed = x @ lower
+    return (mixed * x).sum()
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "words"),
+    [
+        (lambda x: x.sin() + x.exp(), lambda x, g: g * x.cos(), "through Exp in forward"),
+        (lambda x: x + (x @ x).tanh(), lambda x, g: g, "through Tanh in forward"),
+        (lambda x: x @ x.exp(), lambda x, g: g @ x.exp().T, "through Exp in forward"),
+        (quadratic, lambda x, g: g * (x @ x.new_ones(4, 4).tril()), "`mixed = x @ lower`"),
+    ],
+)
+def test_a_path_that_a_function_leaves_out_is_found_in_its_forward(forward, backward, words):
+    found = wb.gradcheck(with_backward(forward, backward), normal(4, 4)).diagnosis
+    assert found.kind == "missing-term"
+    assert words in found.message
+
+
+def test_a_mask_the_wrong_way_round_is_not_called_transposed():
+    report = wb.gradcheck(
+        lambda x: np.maximum(x, 0), normal(600), backward=lambda x, g: g * (x < 0)
+    )
+    assert report.diagnosis.kind == "unknown"
+
+
+def test_a_tiny_gradient_is_not_taken_for_one_that_ignores_its_upstream():
+    x = normal(50_000, 2)
+    report = wb.gradcheck(lambda w: x * w, normal(2), backward=lambda w, g: (g * x).mean(0))
+    assert report.diagnosis.kind == "not-accumulated"
 
 
 def test_a_factor_is_traced_to_a_setting():

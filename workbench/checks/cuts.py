@@ -15,6 +15,7 @@ from workbench.autograd.engine import walk
 from workbench.autograd.graph import GradFn, Gradients
 from workbench.checks.callables import CallableSubject, upload, vector_jacobian_product
 from workbench.checks.culprits import Trace
+from workbench.checks.mistakes.findings import input_in_words
 from workbench.checks.report import Floats
 from workbench.checks.scales import epsilon, finite
 from workbench.tensor import Tensor
@@ -57,7 +58,7 @@ def find_cut(subject: CallableSubject, position: int) -> Cut | None:
             lost = float(finite(_gradient_for(node, input, arrived[node]) * change).sum())
             constant = node.call.inputs[input]
             key = id(constant._array if isinstance(constant, Tensor) else constant)
-            losses[key].append((lost, at, _input_in_words(node, input)))
+            losses[key].append((lost, at, input_in_words(node, input)))
 
     outputs = [subject.to_host(trace.outputs) for trace in (ahead, behind)]
     true = finite(upstream * (outputs[0] - outputs[1]) / 2).sum()
@@ -69,11 +70,6 @@ def find_cut(subject: CallableSubject, position: int) -> Cut | None:
     uses = losses[max(totals, key=lambda key: abs(totals[key]))]
     _, at, name = max(uses, key=lambda use: abs(use[0]))
     return Cut([node.name() for node in here.nodes], at, name, not gradient.any())
-
-
-def _input_in_words(node: GradFn, input: int) -> str:
-    ordinals = ("first", "second", "third")
-    return f"{ordinals[input]} input" if input < 3 else f"input {node.input_names()[input]}"
 
 
 def _moving_constants(ahead: Trace, behind: Trace) -> Iterator[tuple[int, int, Floats]]:

@@ -16,7 +16,7 @@ from workbench.autograd.source import call_site
 from workbench.backends.protocol import HostDType
 from workbench.checks.callables import CallableSubject
 from workbench.checks.case import Case
-from workbench.checks.culprits import Trace, find_culprits
+from workbench.checks.culprits import Culprit, Trace, find_culprits
 from workbench.checks.cuts import find_cut
 from workbench.checks.explanation import explain, sharpest_subject, wrong_inputs
 from workbench.checks.function_cases import FunctionCase
@@ -51,7 +51,7 @@ def diagnose(
             if found := _at_a_node(function, case, row, dtype, circumstances, seed):
                 return found
     settings = {each.name: each.value for each in function.arguments} if function else {}
-    finding = _hedged(explain(case, row, dtype, settings), row, rows)
+    finding = explain(case, row, dtype, settings)
     subject = [] if function else [f"for {row.function}"]
     message = _sentence([*subject, *circumstances], finding.message)
     return Diagnosis(finding.kind, message, evidence=finding.evidence)
@@ -64,7 +64,7 @@ def _how_telling(row: Row) -> tuple[object, ...]:
 
 
 def _circumstances(row: Row, rows: Sequence[Row]) -> list[str]:
-    """What sets the failed row apart from those that passed."""
+    """What sets the failed row apart from those that passed, in words to open a sentence."""
     passed = [each for each in rows if each.function == row.function and each.verdict == "pass"]
     found = {
         "in forward mode": row.mode == "forward",
@@ -72,14 +72,11 @@ def _circumstances(row: Row, rows: Sequence[Row]) -> list[str]:
         and any(each.dtype == row.dtype for each in passed),
         f"in {row.dtype}": any(each.device == row.device for each in passed),
     }
-    return [words for words, applies in found.items() if applies]
-
-
-def _hedged(finding: Finding, row: Row, rows: Sequence[Row]) -> Finding:
-    first = (each for each in rows if each.order == 1 and each.mode == "reverse")
-    if row.order == 1 or any(each.verdict == "pass" for each in first):
-        return finding
-    return finding._replace(message=finding.message.replace("is right", "may be right", 1))
+    words = [words for words, applies in found.items() if applies]
+    first_order = (each for each in rows if each.order == 1 and each.mode == "reverse")
+    if row.order == 2 and not any(each.verdict == "pass" for each in first_order):
+        words.append("as far as could be told")
+    return words
 
 
 def _sentence(circumstances: Sequence[str], message: str) -> str:
@@ -101,10 +98,7 @@ def _at_a_node(
     marks: dict[GradFn, Mark] = {}
     if culprits:
         node = culprits[0].node
-        settings = dict(
-            zip(node.input_names(), node.call.inputs if node.call else (), strict=False)
-        )
-        finding = explain(culprits[0].case, culprits[0].row, None, settings | node.settings())
+        finding = _explain_culprit(culprits[0])
         fed = [each.node.next_functions[i][0] for each in culprits for i in each.inputs]
         if not row.forward_mismatch and row.mode == "reverse":
             marks = dict.fromkeys(reachable(filter(None, fed)), INHERITS)
@@ -124,6 +118,14 @@ def _at_a_node(
     marks[node] = Mark("culprit", "wrong" if finding.kind == "unknown" else finding.kind, message)
     graph = _marked_graph(trace, marks, row)
     return Diagnosis(finding.kind, message, node.name(), _source_of(node), finding.evidence, graph)
+
+
+def _explain_culprit(culprit: Culprit) -> Finding:
+    node = culprit.node
+    names = node.input_names()
+    settings = {names[position]: value for position, value in node.plain_inputs().items()}
+    function = node.function if isinstance(node, FunctionNode) else None
+    return explain(culprit.case, culprit.row, None, settings | node.settings(), function)
 
 
 def _source_of(node: GradFn) -> Source:

@@ -5,10 +5,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from workbench.autograd import Function
 from workbench.backends.protocol import HostDType
+from workbench.checks.callables import CallableSubject
 from workbench.checks.case import DOUBLE, Case
 from workbench.checks.evidence import Scatter, sample_points
 from workbench.checks.mistakes import Finding, Jacobians, name_mistake
+from workbench.checks.mistakes.paths import left_out_path
 from workbench.checks.report import Comparison, Row
 from workbench.checks.scales import finite, rms
 from workbench.checks.subject import Subject
@@ -17,9 +20,13 @@ MOST_INPUTS = 3
 
 
 def explain(
-    case: Case, row: Row, dtype: HostDType | None, settings: Mapping[str, object]
+    case: Case,
+    row: Row,
+    dtype: HostDType | None,
+    settings: Mapping[str, object],
+    function: type[Function] | None = None,
 ) -> Finding:
-    """`settings` are the numbers that a wrong factor might be made of."""
+    """`settings` may explain a factor. `function` is given if the case is one call of it."""
     if row.forward_mismatch:
         return _forward_mismatch(case, row, dtype)
     assert row.decided_by is not None
@@ -27,7 +34,7 @@ def explain(
         return _second_order(row)
     findings = []
     for position in wrong_inputs(row)[:MOST_INPUTS]:
-        if finding := _named(case, row, dtype, position, settings):
+        if finding := _named(case, row, dtype, position, settings, function):
             if finding.kind != "unknown":
                 return finding
             findings.append(finding)
@@ -52,16 +59,26 @@ def sharpest_subject(case: Case, row: Row, dtype: HostDType | None) -> Subject:
 
 
 def _named(
-    case: Case, row: Row, dtype: HostDType | None, position: int, settings: Mapping[str, object]
+    case: Case,
+    row: Row,
+    dtype: HostDType | None,
+    position: int,
+    settings: Mapping[str, object],
+    function: type[Function] | None,
 ) -> Finding | None:
-    reference = sharpest_subject(case, row, dtype)
+    reference, found = sharpest_subject(case, row, dtype), None
     for tested in _backward_passes(case, row, dtype):
         # The function is the user's, and may refuse what is asked of it here. The verdict stands.
         with suppress(Exception):
             jacobians = Jacobians(tested, reference, position, row.comparisons[position], settings)
-            if jacobians.wrong.any():
-                return name_mistake(jacobians, row.mode == "forward")
-    return None
+            if not jacobians.wrong.any():
+                continue
+            found = name_mistake(jacobians, row.mode == "forward")
+            is_named = found and found.kind != "unknown"
+            if not is_named and function and isinstance(reference, CallableSubject):
+                found = left_out_path(jacobians, function, reference, position) or found
+            break
+    return found
 
 
 def _backward_passes(case: Case, row: Row, dtype: HostDType | None) -> Iterator[Subject]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.autograd.graph import GradFn
 from workbench.backends.protocol import Shape
 from workbench.checks.evidence import Evidence, Scatter, Tables, sample_points
 from workbench.checks.mistakes.columns import Indices
@@ -31,6 +32,11 @@ def output_name(jacobians: Jacobians, output: int) -> str:
             return element_name(f"y{position}" if len(shapes) > 1 else "y", shape, output)
         output -= math.prod(shape)
     raise IndexError(output)
+
+
+def input_in_words(node: GradFn, input: int) -> str:
+    ordinals = ("first", "second", "third")
+    return f"{ordinals[input]} input" if input < 3 else f"input {node.input_names()[input]}"
 
 
 def along(dims: tuple[int, ...]) -> str:

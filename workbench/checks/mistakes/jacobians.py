@@ -181,7 +181,8 @@ class Jacobians:
     def fits(self, predicted: Floats, gain: float = 1.0) -> Mask:
         """For each element, whether the backward pass gives this. `gain` scales the error bars."""
         left = rms(self.analytic - predicted, 1)
-        fits: Mask = left <= (1 + gain) * self.tolerance + self.error / 10_000
+        negligible = np.minimum(self.error, rms(self.analytic, 1)) / 10_000
+        fits: Mask = left <= (1 + gain) * self.tolerance + negligible
         return fits
 
     def explained_by(self, predicted: Floats, gain: float = 1.0) -> bool:

@@ -122,6 +122,9 @@ def misplaced_entries(jacobians: Jacobians) -> Finding | None:
     lost = block.wrong & ~block.is_zero(block.numeric)
     if not lost.any() or not lost.sum() / 3 < stray.sum() < 3 * lost.sum():
         return None
+    # A misplaced entry is still about the same element or the same output. A wrong mask is not.
+    if not any((stray.any(axis) & lost.any(axis)).any() for axis in (0, 1)):
+        return None
     if jacobians.is_whole and block.outputs.size == jacobians.y.size:
         order = np.argsort(block.numeric[lost])
         found = stray.sum() == lost.sum() and bool(

@@ -65,21 +65,24 @@ def path_through_a_statistic(jacobians: Jacobians) -> Finding | None:
     if rank == 0:
         return None
     dims, form = _pattern_along_dims(jacobians)
-    # With too few outputs to have a rank, as for var, a constant in each slice has to do.
-    if rank is None and (form != "constant" or _has_pattern(jacobians, jacobians.numeric, dims)):
+    # With too few outputs to have a rank, as for var, a pattern that the truth lacks has to do.
+    if rank is None and (
+        form not in ("constant", "proportional")
+        or _has_pattern(jacobians, jacobians.numeric, dims, form)
+    ):
         return None
 
     name = jacobians.name
     amount, path = {
         "constant": ("a constant", "path through the mean or sum"),
         "centred": (f"a multiple of {name} - mean", "path through the variance"),
-        "proportional": (f"a multiple of {name}", "path through the norm"),
+        "proportional": (f"a multiple of {name}", "path through the norm or the sum of squares"),
         "line": (f"a constant and a multiple of {name}", "paths through the mean and the variance"),
     }.get(form, ("", "path through the sum, mean or norm that the rule treats as a constant"))
     what = f"is off by {amount} along {along(dims)}" if form else "lacks a term that a slice shares"
     return Finding(
         "missing-term",
-        f"the gradient for {name} {what}: add the {path}",
+        f"the gradient for {name} {what}: {'add' if rank else 'check'} the {path}",
         jacobian_tables(jacobians, "What is missing ties all the elements of a slice together."),
     )
 
@@ -176,8 +179,8 @@ def simple_term(jacobians: Jacobians) -> Finding | None:
         block, block.numeric, np.ones_like(x), wrong
     ):
         what = (
-            "lacks a term that is the upstream gradient times a constant: add the path on which "
-            f"{name} enters the result directly"
+            "lacks a term that is the upstream gradient times a constant: look for a path on "
+            f"which {name} enters the result directly, or a constant added in the rule"
         )
     elif _is_multiple(block, block.missing, x, wrong) and not _is_multiple(
         block, block.numeric, x, wrong
