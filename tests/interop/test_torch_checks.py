@@ -47,6 +47,7 @@ def _seeded():
 def test_a_custom_function_passes_if_right_and_fails_if_wrong(dtype):
     (row,) = wb.gradcheck(cube(), data(4, dtype=dtype)).rows
     assert (row.function, row.device, f"torch.{row.dtype}") == ("Cube", "cpu", str(dtype))
+    assert row.comparisons[0].name == "x"
     assert (row.verdict, row.library) == ("pass", "PyTorch")
     assert f"PyTorch {torch.__version__}" in row.hardware
     assert wb.gradcheck(cube(lambda x, g: 2 * g * x * x), data(4, dtype=dtype)).verdict == "fail"

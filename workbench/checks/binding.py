@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from workbench.checks.arguments import Argument
@@ -111,9 +112,15 @@ def _name_of(function: Callable[..., Any]) -> str:
 
 
 def _signature(function: Callable[..., Any], library: Library) -> inspect.Signature | None:
-    module: Any = function
+    """For a module or a Function, that of its `forward`: the others say only `*args`."""
+    owner: Any = getattr(function, "__self__", function)
+    if library.is_module(function):
+        function = owner.forward
+    elif isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "forward"):
+        takes_ctx = "setup_context" not in vars(owner)
+        function = partial(owner.forward, None) if takes_ctx else owner.forward
     try:
-        return inspect.signature(module.forward if library.is_module(module) else function)
+        return inspect.signature(function)
     except (TypeError, ValueError):  # Some built-in functions have no signature.
         return None
 
