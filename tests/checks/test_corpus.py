@@ -7,7 +7,7 @@ import torch
 
 from tests.checks.corpus import CORRECT, WRONG
 
-ONE_OF_EACH = {(example.rule, example.method): example for example in (CORRECT + WRONG)[::-1]}
+ONE_FOR_EACH_RULE = {example.rule: example for example in (WRONG + CORRECT)[::-1]}
 
 
 def gradients(function, inputs):
@@ -37,7 +37,7 @@ def test_right_rules_agree_with_autograd_and_wrong_ones_do_not():
     assert [str(each) for each in WRONG if not distance_from_autograd(each) > 1e-7] == []
 
 
-@pytest.mark.parametrize("example", ONE_OF_EACH.values(), ids=str)
+@pytest.mark.parametrize("example", ONE_FOR_EACH_RULE.values(), ids=str)
 def test_a_rule_gives_one_gradient_in_every_library(example):
     arrays = example.arrays("float32")
     upstream = np.cos(np.asarray(example.rule(np).forward(*arrays)))

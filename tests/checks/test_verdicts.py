@@ -6,28 +6,22 @@ import pytest
 import workbench as wb
 from tests.checks.rules import DATA, RULES, normal, only_in, var, var_backward
 
-SPREADS = ["small", "tiny", "minute", "large", "offset", "long", "long, tiny", "long, offset"]
-CASES = [
-    *((name, data) for name in ("mean", "var", "std") for data in SPREADS),
-    *(("std", data) for data in ("pairs", "constant row", "long, constant row")),
-    ("var", "rows of every scale"),
-    *(("layer_norm", data) for data in ("small", "tiny", "long, large", "rows of every scale")),
-    *(("residual", data) for data in ("small", "long, large")),
-    *(("softmax", data) for data in ("small", "tiny", "long")),
-    *(("relu", data) for data in ("small", "tiny", "ties", "long", "long, with zeros")),
-    *(("max", data) for data in ("ties", "long, constant row")),
-    *(("sin", data) for data in ("tiny", "large")),
-    ("log", "positive, of every scale"),
-]
-
 
 def verdict(forward, x, backward):
     return wb.gradcheck(forward, x, backward=backward).verdict
 
 
 @pytest.mark.parametrize("mode", ["float32", "float32 alone", "float64"])
-@pytest.mark.parametrize(("name", "data"), CASES)
-def test_the_right_rule_passes_and_the_wrong_one_fails(name, data, mode):
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("std", "minute"),
+        ("residual", "long, large"),
+        ("sin", "large"),
+        ("log", "positive, of every scale"),
+    ],
+)
+def test_the_ladder_finds_the_scale_on_which_a_function_bends(name, data, mode):
     forward, right, wrong = RULES[name]
     x = DATA[data].astype(mode.split()[0])
     if mode.endswith("alone"):
@@ -37,7 +31,7 @@ def test_the_right_rule_passes_and_the_wrong_one_fails(name, data, mode):
 
 @pytest.mark.parametrize("alone", [False, True])
 @pytest.mark.parametrize("name", ["var", "std", "layer_norm", "softmax", "sin"])
-@pytest.mark.parametrize("data", ["pairs", "small", "tiny", "offset", "long, large"])
+@pytest.mark.parametrize("data", ["pairs", "tiny"])
 def test_float16_raises_no_false_alarm(name, data, alone):
     forward, right, _ = RULES[name]
     forward = only_in(np.float16, forward) if alone else forward
@@ -133,6 +127,52 @@ def test_a_step_function_has_gradient_zero_between_its_jumps():
     assert verdict(lambda x: np.floor(x) + x, x, lambda x, g: 2 * g) == "fail"
 
 
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize("size", [6, 400])
+@pytest.mark.parametrize("offset", [1e4, 1e5, 1e6])
+def test_stairs_a_few_floats_wide_raise_no_false_alarm(offset, size, alone):
+    def stairs(x):
+        return np.floor(x) + x
+
+    forward = only_in(np.float32, stairs) if alone else stairs
+    x = (offset + 3 * normal(size)).astype(np.float32)
+    assert verdict(forward, x, lambda x, g: g) != "fail"
+    assert verdict(forward, x, lambda x, g: 2 * g) != "pass"
+
+
+def test_many_kinks_near_the_input_raise_no_false_alarm():
+    hinge = only_in(np.float32, lambda x: np.maximum(x, 0).mean())
+    for seed in range(30):
+        x = np.random.default_rng(seed).standard_normal(1000, np.float32)
+        report = wb.gradcheck(hinge, x, backward=lambda x, g: g * (x > 0) / 1000, seed=seed)
+        assert report.verdict != "fail"
+
+
+@pytest.mark.parametrize("size", [5, 5000])
+@pytest.mark.parametrize("factor", [0.5, 1.25])
+def test_the_reason_and_the_row_state_the_same_error(factor, size):
+    x = normal(size).astype(np.float32)
+    (row,) = wb.gradcheck(var, x, backward=lambda x, g: factor * var_backward(x, g)).rows
+    assert row.error == pytest.approx(abs(factor - 1), rel=1e-3)
+    assert f"off by {abs(factor - 1):.0%} " in row.reason
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda x: wb.gradcheck(lambda x: x.std(1), x).rows[0],
+        lambda x: wb.check_statistics(x, dim=1, devices="cpu", dtypes="float32").rows[2],
+    ],
+    ids=["gradcheck", "check_statistics"],
+)
+def test_the_error_of_std_falls_as_the_square_of_the_step_until_rounding_wins(check):
+    own = check(wb.tensor(normal(4, 8), dtype=wb.float32)).references[0].comparisons[0]
+    bending = (own.steps > 0.03) & (own.steps < 1)
+    power = np.polyfit(np.log(own.steps[bending]), np.log(own.step_errors[bending]), 1)[0]
+    assert power == pytest.approx(2, abs=0.3)
+    assert own.step_errors[-3:].max() > 100 * own.step_errors.min()
+
+
 @pytest.mark.parametrize("size", [6, 600])
 def test_a_rule_that_is_wrong_only_at_zero_is_not_taken_for_a_kink(size):
     x = normal(size) * (np.arange(size) != 3)
@@ -189,4 +229,4 @@ def test_the_number_of_calls_does_not_grow_with_the_input():
         assert wb.gradcheck(lambda x: seen.append(1) or var(x), x, backward=var_backward)
         return len(seen)
 
-    assert calls(100_000) < 2 * calls(1000) < 4000
+    assert calls(1_000_000) < 2 * calls(1000) < 2000

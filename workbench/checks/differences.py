@@ -1,6 +1,7 @@
 """Taking finite differences of L = Σ upstream · f, with as few evaluations as will do."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,12 @@ from workbench.checks.scales import epsilon, finite, norm, rms, spacing
 from workbench.checks.subject import Subject
 
 FIRST_RUNGS = 5
+FIRST_RUNGS_IN_FLOAT64 = 4  # Its first step is short already.
 MOST_RUNGS = 40  # On either side of the first.
-# Beyond this many elements a call is dear, and one element says little, so fewer are sampled.
+MOST_PLOTTED = 20
+# One element says little among more than this many, or in a narrow dtype, so fewer are sampled.
 LARGE = 2**15
-LARGE_SAMPLE_SIZE = 6
+SMALL_SAMPLE = 6
 
 
 class Measurement(NamedTuple):
@@ -60,7 +63,7 @@ class Differences:
         sampled = count > self.subject.element_budget
         elements = Elements(self._sample() if sampled else np.arange(count))
         # In a sample, elements make the picture and directions make the verdict sharp.
-        by_element = self._climb(elements, 0.01 if sampled else None)
+        by_element = self._climb(elements, 0.05 if sampled else None)
 
         # One kink would blur every direction, so suspects stay out unless found to be smooth.
         set_aside = gradient.jumps | gradient.stands_out
@@ -85,13 +88,15 @@ class Differences:
             set_aside,
             plotted,
             self._every_rung(plotted),
-            slope_from_jumps(self.subject, self.position, self.upstream, self.rng),
+            slope_from_jumps(
+                self.subject, self.position, self.upstream, self.subject.precision, self.rng
+            ),
         )
 
     def _every_rung(self, probes: Probes) -> Ladder:
         """The ladder for the plot of error against step. It has no say in the verdict."""
         steps, _ = self._steps(probes, *self._sizes(probes))
-        if self.gradient.values.size > LARGE:
+        if len(steps) > MOST_PLOTTED:
             steps = steps[::2]
         ladder = Ladder(*np.full((4, *steps.shape), np.nan))
         self._evaluate(probes, steps, np.isfinite(steps).any(2), np.zeros(steps.shape[1:]), ladder)
@@ -107,7 +112,9 @@ class Differences:
         """Random elements, and those where a rule most often slips: the ends and the extremes."""
         values = self.subject.inputs[self.position].values[0]
         likely = [0, len(values) - 1, values.argmin(), values.argmax(), np.abs(values).argmin()]
-        size = min(self.subject.sample_size, LARGE_SAMPLE_SIZE if len(values) > LARGE else LARGE)
+        size = self.subject.sample_size
+        if len(values) > LARGE or self.subject.precision != np.float64:
+            size = min(size, SMALL_SAMPLE)
         random = self.rng.choice(len(values), size, replace=False)
         chosen = list(dict.fromkeys([*likely, *random]))[:size]
         suspects = self.rng.permutation(np.flatnonzero(self.gradient.stands_out.any(0)))[:4]
@@ -125,8 +132,10 @@ class Differences:
         claimed = probes.slopes(self.gradient.values)
         grid = spacing(probes.largest(x.magnitudes), precision)
         # A float64 function may hide float32 inside, and any other may add a large constant.
-        hidden = (2.0**-20 * magnitude, 2.0**36) if precision == np.float64 else (2.0**-7, 1.0)
-        lengths = Lengths(scale, grid, *hidden)
+        if precision == np.float64:
+            lengths = Lengths(scale, grid, 2.0**-20 * magnitude * (not self._has_stairs), 2.0**36)
+        else:
+            lengths = Lengths(scale, grid, 2.0**-7)
 
         def with_rungs(wanted: Mask) -> Estimate:
             self._evaluate(probes, steps, wanted & np.isfinite(steps).any(2), noise, ladder)
@@ -140,13 +149,25 @@ class Differences:
         rungs = np.arange(len(steps))[:, None] - first
         if self.subject.scales_are_known and not whole_ladder:
             return with_rungs((rungs >= -1) & (rungs < FIRST_RUNGS))
-        likeliest = whole_ladder | (rungs >= 0) & (rungs < FIRST_RUNGS)
+        count = FIRST_RUNGS_IN_FLOAT64 if precision == np.float64 else FIRST_RUNGS
+        likeliest = whole_ladder | (rungs >= 0) & (rungs < count)
         estimate = with_rungs(likeliest)
         enough = enough or max(8 * epsilon(precision) ** (2 / 3), 1e-8)
         in_doubt = ~self._agrees(probes, estimate, enough).all(1)
         if in_doubt.any() and not whole_ladder:
-            estimate = with_rungs(in_doubt & ~likeliest)
+            # Where the gradient is nearly confirmed, a step that drowns in noise adds nothing.
+            drowned = (noise / steps > estimate.error_bar / 4) & (rungs[..., None] >= count)
+            useless = (drowned & self._agrees(probes, estimate, 0.05)).all(2)
+            estimate = with_rungs(in_doubt & ~likeliest & ~useless)
         return estimate
+
+    @cached_property
+    def _has_stairs(self) -> bool:
+        """Far from 0, the stairs of floor are nearly as fine as those of a hidden float32."""
+        if self.subject.inputs[self.position].magnitudes.max() < 2**15:
+            return False
+        single = np.dtype("float32")
+        return slope_from_jumps(self.subject, self.position, self.upstream, single, self.rng) > 0
 
     def _agrees(self, probes: Probes, estimate: Estimate, sharpness: float) -> Mask:
         """Where the gradient lies within an error bar that is this small, relative to it."""

@@ -68,6 +68,11 @@ def extrapolate(
     # Noise was measured on short lines. A longer step redoes more of the roundings in a long sum.
     most_noise = 4 * ladder.noise[1:] * np.clip(np.sqrt(small / (256 * lengths.grid)), 1, 16)
     unexplained = np.where(to_next > most_noise / _next_rung(small), to_next, 0)
+    # Curvature makes the sides part as the step grows. If they close again, the step has passed
+    # a bend, beyond which a function such as LayerNorm is flat whatever its slope was.
+    closing = np.abs(sides[1:]) - np.abs(sides[:-1])
+    passed_a_bend = (closing > 3 * most_noise / small) & (large > lengths.scale)
+    unexplained = np.maximum(unexplained, np.where(passed_a_bend, closing, 0))
     doubt, swallowed = _doubts(slopes, bars, unexplained, small)
     slope, bar = _sharpest(slopes, bars + doubt)
 

@@ -6,6 +6,7 @@ some noise, although its derivative is 1. Only a walk in short strides shows the
 
 import numpy as np
 
+from workbench.backends.protocol import HostDType
 from workbench.checks.probes import exact_step, leaning_signs
 from workbench.checks.report import Floats
 from workbench.checks.scales import finite, norm, spacing
@@ -18,11 +19,11 @@ FEWEST_STRIDES = 6  # Among many elements, some are about to pass one.
 
 
 def slope_from_jumps(
-    subject: Subject, position: int, upstream: Floats, rng: np.random.Generator
+    subject: Subject, position: int, upstream: Floats, dtype: HostDType, rng: np.random.Generator
 ) -> float:
-    """How much jumps may add to the gradient that long steps measure, as an L2 norm."""
+    """What jumps, too large for roundings in `dtype`, add to a measured gradient: an L2 norm."""
     x = subject.inputs[position]
-    grid = spacing(x.values, subject.precision)
+    grid = spacing(x.values, dtype)
     if grid.max() < COARSE:
         return 0.0
     stride = exact_step(x.magnitudes, np.maximum(grid, STRIDE), x.dtype) * (grid >= COARSE)
@@ -34,6 +35,6 @@ def slope_from_jumps(
     before, here, after = changes[:-2], changes[1:-1], changes[2:]
     jump = np.abs(here - (before + after) / 2)
     is_isolated = np.abs(here) > 2.5 * np.maximum(np.abs(before), np.abs(after))
-    is_more_than_rounding = jump >= 3 * spacing(subject.output, subject.precision)
+    is_more_than_rounding = jump >= 3 * spacing(subject.output, dtype)
     climbed = (jump * (is_isolated & is_more_than_rounding)).sum(0)
     return float(norm(upstream * climbed) / (len(jump) * np.median(stride[stride > 0])))

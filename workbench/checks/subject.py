@@ -44,7 +44,7 @@ class Subject(ABC):
     inputs: Sequence[Input]
     # An input with more elements than this in a slice is sampled and probed along directions.
     element_budget = 256
-    sample_size = 16
+    sample_size = 12
     scales_are_known = False  # If so, there is no need to search the whole ladder of steps.
 
     @abstractmethod
