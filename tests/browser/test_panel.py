@@ -127,6 +127,21 @@ def test_reload_shows_what_a_variable_has_become(panel, notebook):
     expect(tab.locator(".wb-notice")).to_contain_text("no variable changing")
 
 
+def test_a_pytorch_graph_steps_and_once_freed_says_why_its_values_are_gone(panel, notebook):
+    pytest.importorskip("torch")
+    notebook.run("import torch; theirs = torch.tensor([3.0, 5.0], requires_grad=True).std()")
+    tab = open_tab(panel, "theirs")
+    tab.get_by_role("button", name="Next step").click()
+    expect(tab.locator("h3")).to_have_text("StdBackward0")
+    assert read_out(tab.locator("[data-tensor=self]"), "self[0]") == "3"
+
+    notebook.run("theirs.backward()")
+    tab.get_by_role("button", name="Reload").click()
+    expect(tab.locator(".wb-note")).to_contain_text("PyTorch freed the saved tensors")
+    expect(box(tab, "StdBackward0")).to_contain_text("released self, result")
+    notebook.run("del theirs")
+
+
 def test_the_launcher_starts_a_notebook_and_the_panel_follows_the_active_one(panel, notebook):
     page = notebook.page
     notebook.command("launcher:create")
