@@ -5,6 +5,7 @@ the scene as JSON, and the saved SVG. It leaves out the browser, which gets a fe
 """
 
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -35,23 +36,28 @@ def layers(nodes: int) -> wb.Tensor:
     return wb.nn.Sequential(*blocks)(wb.ones(4, 8)).sum()
 
 
-def first_picture(build: Callable[[int], wb.Tensor], nodes: int) -> tuple[float, int, int]:
-    """The seconds, the number of nodes, and the bytes sent to the browser."""
+def processor_seconds() -> float:
+    """Those of Graphviz's process too. They say more than the clock does on a busy machine."""
+    return sum(os.times()[:4])
+
+
+def first_picture(build: Callable[[int], wb.Tensor], nodes: int) -> tuple[float, float, int]:
+    """Seconds by the clock, seconds of processor time, and the bytes sent to the browser."""
     loss = build(nodes)
-    start = time.perf_counter()
+    start, used = time.perf_counter(), processor_seconds()
     presenter = presenter_for(loss)
     sent = len(json.dumps(presenter.scene)) + len(presenter.picture())
-    return time.perf_counter() - start, presenter.scene["node_count"], sent
+    return time.perf_counter() - start, processor_seconds() - used, sent
 
 
 def main() -> None:
-    print(f"{'graph':<16}{'nodes':>9}{'median s':>10}{'slowest s':>11}{'kB sent':>9}")
+    print(f"{'graph':<16}{'nodes':>9}{'clock s':>10}{'processor s':>13}{'kB sent':>9}")
     for build in (chain, shared_weight, layers):
         for size in SIZES:
             runs = [first_picture(build, size) for _ in range(REPEATS)]
-            seconds, (_, nodes, sent) = [run[0] for run in runs], runs[0]
-            times = f"{statistics.median(seconds):>10.2f}{max(seconds):>11.2f}"
-            print(f"{build.__name__:<16}{nodes:>9,}{times}{sent / 1000:>9.0f}", flush=True)
+            clock, processor, sent = map(statistics.median, zip(*runs, strict=True))
+            figures = f"{clock:>10.2f}{processor:>13.2f}{sent / 1000:>9.0f}"
+            print(f"{build.__name__:<16}{size:>9,}{figures}", flush=True)
 
 
 if __name__ == "__main__":

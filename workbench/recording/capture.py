@@ -61,8 +61,9 @@ class Capture:
         upstreams = [_as_upstream(g, y) for g, y in zip(given, outputs, strict=True)]
         self._seeds = seeds_for("record", outputs, upstreams)
         self._outputs = [y._new_handle() for y in outputs]
-        self._graph = in_forward_order(node for (node, _), _ in self._seeds if node is not None)
-        self._names = Names(self._graph, outputs, function)
+        with no_cycle_collection():
+            self._graph = in_forward_order(node for (node, _), _ in self._seeds if node is not None)
+            self._names = Names(self._graph, outputs, function)
         self._notes = [
             f"The output has shape {y.shape}, so backward starts from a gradient of ones, as it "
             "would for output.sum(). Pass upstream= to start from another."

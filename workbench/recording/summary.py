@@ -107,9 +107,14 @@ def _histogram(value: Value, low: float, high: float) -> list[int]:
     return [int(count) for count in counts]
 
 
+def _scale_of(low: float, high: float) -> float:
+    """A power of two near the largest magnitude. Dividing by it rounds nothing."""
+    return math.ldexp(1, math.frexp(max(-low, high))[1] - 1)
+
+
 def _moments(values: NDArray[Any]) -> _Moments:
     low, high = float(values.min()), float(values.max())
-    peak = max(-low, high) or 1.0
+    peak = _scale_of(low, high)
     scaled = values / peak  # An exploding gradient is just where a square would overflow.
     return _Moments(values.size, low, high, scaled.mean() * peak, scaled.std() * peak)
 
@@ -118,7 +123,7 @@ def _pool(parts: list[_Moments], summary: Summary) -> None:
     """The total variance is that within the blocks plus that between their means."""
     sizes, lows, highs, means, deviations = np.array(parts).T
     summary.min, summary.max = float(lows.min()), float(highs.max())
-    peak = max(-summary.min, summary.max) or 1.0
+    peak = _scale_of(summary.min, summary.max)
     mean = float(np.average(means / peak, weights=sizes))
     summary.mean = mean * peak
     if (count := sizes.sum()) > 1:

@@ -31,7 +31,8 @@ function sumCard(
     name: `${from?.title ?? "start"}${drawn.filter((each) => each.from?.title === from?.title).length > 1 ? ` ${at + 1}` : ""}`,
     tensor,
   }));
-  return card(name, [{ name, tensor }, ...panels], remark, inspection);
+  const [first, ...rest] = [...panels, { name, tensor }];
+  return card(name, [first, ...rest], remark, inspection);
 }
 
 export function arriving(node: GraphNode, inspection: Inspection): Child[] {

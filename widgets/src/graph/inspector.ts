@@ -10,6 +10,7 @@ import { arriving, leaving } from "./gradients";
 import { ruleTools } from "./rule";
 
 const MOST_SHARERS_NAMED = 4;
+const MOST_LEAVING = 12; // A stack can have thousands of inputs.
 
 function heldCard(
   { name, tensor, size, sharers, sharer_count }: Held,
@@ -97,7 +98,11 @@ export function inspector(node: GraphNode, inspection: Inspection): Child[] {
     ...(value ? section("The leaf", [heldCard(value, inspection)]) : saved(node, inspection)),
     ...section(
       "Gradient leaving",
-      node.leaving.map((each) => leaving(each, inspection)),
+      node.leaving.slice(0, MOST_LEAVING).map((each) => leaving(each, inspection)),
     ),
+    node.leaving.length > MOST_LEAVING &&
+      faint(
+        `And ${count(node.leaving.length - MOST_LEAVING)} more. Each is shown where it arrives.`,
+      ),
   ];
 }

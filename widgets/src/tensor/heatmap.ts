@@ -11,7 +11,7 @@ import { fact, statisticsLine } from "./statistics";
 import { CELL_HEIGHT, CELL_WIDTH, Excerpt } from "./excerpt";
 
 const GAP = 16;
-const NARROWEST_PANEL = 220;
+const NARROWEST_PANEL = 210;
 const NARROWEST_OVERVIEW = 120;
 const BESIDE_FROM = 400; // The width from which an overview stands beside its numbers.
 const FOOTER_WIDTH = 280;
@@ -221,7 +221,9 @@ class Heatmap {
   private arrange(): void {
     const { plane, shown, room } = this;
     this.needsArranging = false;
-    const abreast = room >= shown.length * (NARROWEST_PANEL + GAP) ? shown.length : 1;
+    const fits = (panels: number): boolean =>
+      shown.length % panels === 0 && room >= panels * (NARROWEST_PANEL + GAP);
+    const abreast = [shown.length, 2].find(fits) ?? 1;
     const width = Math.floor((room - GAP * (abreast - 1)) / abreast);
     this.body.style.gridTemplateColumns = `repeat(${abreast}, minmax(0, 1fr))`;
 
