@@ -3,22 +3,31 @@
 import argparse
 from collections import Counter
 
+import numpy as np
+
 import workbench as wb
-from tests.checks.corpus import WRONG
+from tests.checks.corpus import WRONG, Example
+from workbench.checks import Report
+
+
+def check(example: Example, library: str, dtype: str, device: str) -> Report:
+    if library == "numpy":
+        forward, backward = example.rule(np).forward, example.backward(np)
+        return wb.gradcheck(forward, *example.arrays(dtype), backward=backward)
+    return wb.gradcheck(example.function(library), *example.inputs(library, dtype, device))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--library", default="workbench", choices=["workbench", "torch", "jax"])
+    libraries = ["numpy", "workbench", "torch", "jax"]
+    parser.add_argument("--library", default="numpy", choices=libraries)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64"])
-    parser.add_argument("--alone", action="store_true", help="refuse to run in any other dtype")
     options = parser.parse_args()
 
     counts: Counter[tuple[str | None, str]] = Counter()
     for example in WRONG:
-        f = example.function(options.library, only=options.dtype if options.alone else None)
-        report = wb.gradcheck(f, *example.inputs(options.library, options.dtype, options.device))
+        report = check(example, options.library, options.dtype, options.device)
         found = report.diagnosis.kind if report.diagnosis else f"({report.verdict})"
         counts[example.kind, found] += 1
         if found != example.kind:

@@ -25,6 +25,12 @@ def element_name(name: str, shape: Shape, element: int) -> str:
     return f"{name}[{','.join(map(str, np.unravel_index(element, shape)))}]" if shape else name
 
 
+def headings(jacobians: Jacobians, lines: Indices) -> tuple[str, ...]:
+    """A name such as "layers.0.weight" would widen every column, and the caption has it."""
+    name = jacobians.name if len(jacobians.name) <= 2 or not jacobians.shape else ""
+    return tuple(element_name(name, jacobians.shape, i) for i in jacobians.elements[lines])
+
+
 def output_name(jacobians: Jacobians, output: int) -> str:
     shapes = jacobians.output_shapes
     for position, shape in enumerate(shapes):
@@ -73,7 +79,7 @@ def jacobian_tables(jacobians: Jacobians, remark: str) -> Tables:
     return Tables(
         f"Entries of the Jacobian: how each output y moves with each element of {jacobians.name}. "
         f"{remark}",
-        tuple(element_name(jacobians.name, jacobians.shape, i) for i in jacobians.elements[lines]),
+        headings(jacobians, lines),
         tuple(output_name(jacobians, j) for j in block.outputs[outputs]),
         {"backward pass": analytic, "finite differences": numeric, "missing": missing},
     )

@@ -56,12 +56,12 @@ def left_out_path(
                 carried[node, input].append(flow)
 
     # Whole nodes first, and of those the newest, which is the one that a formula would name.
-    for node, input in sorted(carried, key=lambda path: path[1] is not None):
-        if jacobians.explained_by(jacobians.numeric - np.transpose(carried[node, input])):
+    for path in sorted(carried, key=lambda path: path[1] is not None):
+        if jacobians.explained_by(jacobians.numeric - np.transpose(carried[path])):
             return Finding(
                 "missing-term",
                 f"the gradient for {jacobians.name} leaves out the path through "
-                f"{_in_words(node, input)}: add that term",
+                f"{_in_words(*path)}: add that term",
                 jacobian_tables(jacobians, "The last table is what that path carries."),
             )
     return None

@@ -137,7 +137,7 @@ def _rank_left_out(jacobians: Jacobians) -> int | None:
     lines, columns = lines[members], columns[members]
     if lines.size < 2:
         return None
-    missing = _rank(block, block.missing, lines, columns)
+    missing = _rank(block, block.missing, lines, columns, negligible=1e-4)
     if not 0 < missing <= min(2, lines.size - 1):
         return 0
     if lines.size < 4:
@@ -147,10 +147,13 @@ def _rank_left_out(jacobians: Jacobians) -> int | None:
     return missing if kept + missing == true else 0
 
 
-def _rank(block: Block, entries: Floats, lines: Indices, columns: Indices) -> int:
+def _rank(
+    block: Block, entries: Floats, lines: Indices, columns: Indices, negligible: float = 0.0
+) -> int:
     at = np.ix_(lines, columns)
     singular_values = np.linalg.svd(finite(entries[at]), compute_uv=False)
-    return int((singular_values > norm(block.tolerance[at])).sum())
+    floor = max(norm(block.tolerance[at]), negligible * singular_values[0])
+    return int((singular_values > floor).sum())
 
 
 def simple_term(jacobians: Jacobians) -> Finding | None:

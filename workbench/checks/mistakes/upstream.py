@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.checks.evidence import Tables
-from workbench.checks.mistakes.findings import SIDE, Finding, element_name, jacobian_tables
+from workbench.checks.mistakes.findings import SIDE, Finding, headings, jacobian_tables
 from workbench.checks.mistakes.jacobians import CLEAR, Jacobians
 from workbench.checks.scales import rms
 
@@ -37,7 +37,7 @@ def ignored(jacobians: Jacobians) -> Finding | None:
     evidence = Tables(
         f"The gradient for {jacobians.name} when every element of the upstream gradient g is 0, 1 "
         "or 2. It should grow in proportion, from 0.",
-        tuple(element_name(jacobians.name, jacobians.shape, i) for i in jacobians.elements[lines]),
+        headings(jacobians, lines),
         tuple(f"g = {factor:g}" for factor in factors),
         {"backward pass": found[lines].T, "finite differences": np.outer(factors, true[lines])},
     )
