@@ -32,6 +32,8 @@ peers: $(READY)
 
 bench: peers
 	$(BIN)/python -m benchmarks.var_std
+	$(BIN)/python -m benchmarks.steps
+	$(BIN)/python -m benchmarks.first_picture
 
 constraints: | $(UV)
 	$(UV) pip compile pyproject.toml --group dev --group peers --universal --python-version 3.11 \

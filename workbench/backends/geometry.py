@@ -1,14 +1,15 @@
 """The one 4-D form to which every reduction is brought, so that a kernel needs no other."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
 
 from workbench.backends.protocol import Dims, Shape
 
 
-class Folding(NamedTuple):
+@dataclass(frozen=True)
+class Folding:
     """A C-ordered array seen as (batch, outer, kept, inner), to be reduced over outer and inner.
 
     Last dim: (1, 1, K, R). First dim: (1, R, K, 1). Dims (0, 2, 3) of NCHW: (1, N, C, H·W).
