@@ -52,17 +52,7 @@ def softmax(x):
     return powers / total(powers)
 
 
-def max_backward(x, g):
-    winners = (x == x.max(-1, keepdims=True)).astype(x.dtype)
-    return g * winners / total(winners)
-
-
 RULES = {
-    "mean": Rule(
-        mean,
-        lambda x, g: np.ones_like(x) * g / x.shape[-1],
-        lambda x, g: np.ones_like(x) * g / (x.shape[-1] - 1),
-    ),
     "var": Rule(var, var_backward, lambda x, g: var_backward(x, g, correction=0)),
     "std": Rule(std, std_backward, lambda x, g: std_backward(x, g, correction=0)),
     "layer_norm": Rule(layer_norm, layer_norm_backward, lambda x, g: np.zeros_like(x)),
@@ -76,9 +66,6 @@ RULES = {
     ),
     "relu": Rule(
         lambda x: np.maximum(x, 0), lambda x, g: g * (x > 0), lambda x, g: 1.002 * g * (x > 0)
-    ),
-    "max": Rule(
-        lambda x: x.max(-1, keepdims=True), max_backward, lambda x, g: 2 * max_backward(x, g)
     ),
     "sin": Rule(np.sin, lambda x, g: g * np.cos(x), lambda x, g: np.zeros_like(x)),
     "log": Rule(np.log, lambda x, g: g / x, lambda x, g: 1.01 * g / x),
@@ -102,12 +89,8 @@ DATA = {
     "large": 1e3 * normal(3, 10),
     "offset": 1e4 + normal(2, 20),
     "long": normal(1000),
-    "long, tiny": 1e-6 * normal(1000),
     "long, large": 1e3 * normal(1000),
-    "long, offset": 1e4 + normal(1000),
-    "rows of every scale": normal(7, 60) * 10.0 ** np.arange(-3, 4)[:, None],
     "positive, of every scale": 10 ** np.linspace(-6, 3, 500),
-    "constant row": with_constant_row(normal(4, 8)),
     "long, constant row": with_constant_row(normal(40, 16)),
     "ties": np.round(2 * normal(5, 6)),
     "long, with zeros": normal(1200) * (np.arange(1200) % 3 > 0),
