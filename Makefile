@@ -14,7 +14,7 @@ lab: $(READY)
 		notebooks/01-tour.ipynb
 
 test: $(READY)
-	$(BIN)/pytest $(TEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(TEST_ARGS)
 
 # Needs npm on PATH.
 lint: $(READY)

@@ -20,7 +20,9 @@ def has_usable_node() -> bool:
     node = shutil.which("node")
     if node is None or shutil.which("npm") is None:
         return False
-    printed = subprocess.run([node, "--version"], capture_output=True, text=True, check=False).stdout
+    printed = subprocess.run(
+        [node, "--version"], capture_output=True, text=True, check=False
+    ).stdout
     version = tuple(int(part) for part in printed.lstrip("v").split(".")[:2] if part.isdecimal())
     return (20, 19) <= version < (21, 0) or version >= (22, 13)
 

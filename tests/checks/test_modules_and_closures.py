@@ -207,3 +207,9 @@ def test_a_row_says_when_a_node_ran_on_the_host(backend):
     assert report
     assert ("ran on the host" in " ".join(str(report).split())) == backend.decomposes_on_host
     assert "ran on the host" not in str(wb.gradcheck(wb.exp, x))
+
+
+def test_a_bias_that_batch_norm_cancels_is_not_taken_for_a_kink():
+    wb.manual_seed(0)
+    model = wb.nn.Sequential(wb.nn.Linear(4, 6), wb.nn.BatchNorm1d(6), wb.nn.Tanh())
+    assert wb.gradcheck(model, wb.randn(8, 4)).verdict == "pass"

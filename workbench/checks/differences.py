@@ -69,6 +69,10 @@ class Differences:
         set_aside = gradient.jumps | gradient.stands_out
         in_doubt = gradient.jumps[:, elements.indices].T & ~self._agrees(elements, by_element, 0.05)
         set_aside[:, elements.indices] = (by_element.kink | in_doubt).T
+        # A gradient that cancels to 0, as that of a bias before centring, jumps by rounding alone.
+        if gradient.jumps.mean() > 0.5 and (np.abs(by_element.slope) <= by_element.error_bar).all():
+            set_aside[:] = False
+            set_aside[:, elements.indices] = by_element.kink.T
         movable = ~set_aside & np.isfinite(x.values) & np.isfinite(gradient.given)
         groups = bands(x.scales, movable) or [movable]
         groups.sort(key=lambda band: -norm(gradient.values * band))
@@ -99,7 +103,8 @@ class Differences:
         if len(steps) > MOST_PLOTTED:
             steps = steps[::2]
         ladder = Ladder(*np.full((4, *steps.shape), np.nan))
-        self._evaluate(probes, steps, np.isfinite(steps).any(2), np.zeros(steps.shape[1:]), ladder)
+        rungs = np.asarray(np.isfinite(steps).any(2))
+        self._evaluate(probes, steps, rungs, np.zeros(steps.shape[1:]), ladder)
         return ladder
 
     def _sizes(self, probes: Probes) -> tuple[Floats, Floats]:
@@ -226,7 +231,7 @@ class Differences:
         """Fill in the ladder at the wanted (rung, probe) pairs."""
         x, subject = self.subject.inputs[self.position], self.subject
         all_rungs, all_probes = np.nonzero(np.broadcast_to(wanted, steps.shape[:2]))
-        unused = np.nonzero(self.upstream == 0)
+        unused_rows, unused_columns = np.nonzero(self.upstream == 0)
         for batch in self._batches(len(all_rungs)):
             which = all_probes[batch]
             at = all_rungs[batch], which
@@ -235,7 +240,7 @@ class Differences:
             # Subtracting before summing lets an output that did not move add exactly nothing.
             changes -= subject.output
             changes *= self.upstream
-            changes[:, *unused] = 0
+            changes[:, unused_rows, unused_columns] = 0
             ahead, behind = np.split(changes.sum(2), 2)
             # Outputs that have grown are rounded more coarsely than they were at x.
             growth = np.maximum(*np.split(norm(changes, 2), 2)) * epsilon(subject.precision)

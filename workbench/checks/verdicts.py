@@ -169,14 +169,16 @@ def _with_directions(
             norms = _norms_in_band(gradient, (probes, estimate), own[id(probes.band)])
             random.append([*norms, _norm(RANDOM_MARGIN * tolerance) / RANDOM_DIRECTIONS**0.5])
         elif (ratios > 1).any():
-            difference = max(difference, norm(finite(off / norm(probes.vectors, 2))))
+            difference = max(difference, _norm(finite(off / norm(probes.vectors, 2))))
     if not random:
         return evidence._replace(difference=difference, excess=excess)
-    numeric, off, undetectable = map(_norm, np.transpose(random))
+    numeric, mismatch, undetectable = map(_norm, np.transpose(random))
     # Kinks that the backward pass does not betray blur every direction, but not the elements.
     kinked = _directions_meet_kinks(measurement)
     blur = min(undetectable, evidence.blur) if kinked else undetectable
-    return Evidence(evidence.analytic, numeric, max(off, difference), undetectable, blur, excess)
+    return Evidence(
+        evidence.analytic, numeric, max(mismatch, difference), undetectable, blur, excess
+    )
 
 
 def _directions_meet_kinks(measurement: Measurement) -> bool:
