@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +62,14 @@ def test_pickle_and_deepcopy_give_independent_leaves(device):
         assert (twin.tolist(), x.tolist(), x.grad.tolist()) == ([2, 3], [1, 2], [1, 1])
     with pytest.raises(RuntimeError, match="detach"):
         copy.deepcopy(x * 2)
+
+
+def test_a_pickle_from_the_first_release_still_opens():
+    file = Path(__file__).with_name("stored") / "tensor_and_model.pickle"
+    x, model, dtype = pickle.loads(file.read_bytes()).values()
+    y = model(x)
+    y.backward()
+    assert (x.name, y.item(), x.grad.tolist(), dtype) == ("x", 9, [2, 3], wb.float16)
 
 
 def test_dtypes_and_devices_survive_pickling():
