@@ -44,7 +44,10 @@ NOT_OPS = {
         Tensor.nelement Tensor.numel Tensor.shape Tensor.size
     """,
     "to the host": "Tensor.item Tensor.numpy Tensor.tolist load save",
-    "tools": "check_statistics gradcheck load_recording record show linalg.LinAlgError",
+    "tools": """
+        check_statistics compare gradcheck load_recording record show stress_check
+        linalg.LinAlgError
+    """,
 }
 OPERATORS = re.compile(
     r"__([ri]?(add|sub|mul|matmul|truediv|floordiv|mod|pow|and|or|xor|[lr]shift)"

@@ -119,3 +119,30 @@ def test_names_stay_text_in_svg_and_dot(name, tmp_path):
 def test_control_characters_and_long_names_do_not_break_the_picture(tmp_path):
     standardised("a\0b\nc\ud800" + "d" * 1000).save(tmp_path / "graph.svg")
     assert "a b c " + "d" * 33 + "…" in texts((tmp_path / "graph.svg").read_bytes())
+
+
+def test_an_interrupt_stops_the_layout_and_its_child(tmp_path):
+    endless = tmp_path / "endless.py"
+    endless.write_text(
+        "import os, signal, sys, time; sys.stdin.read()\n"
+        "open('child', 'w').write(str(os.getpid()))\n"
+        "os.kill(os.getppid(), signal.SIGINT); time.sleep(100)"
+    )
+    program = f"""
+import os, signal, workbench as wb
+from workbench.recording import layout
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run = wb.record(wb.ones(2, requires_grad=True).sum())
+real, layout._GRAPHVIZ = layout._GRAPHVIZ, {str(endless)!r}
+try:
+    run.save("first.svg")
+except KeyboardInterrupt:
+    print(os.WTERMSIG(os.waitpid(int(open("child").read()), 0)[1]) == signal.SIGKILL)
+layout._GRAPHVIZ = real
+run.save("second.svg")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "True\n"
+    assert [file.name for file in tmp_path.glob("*.svg")] == ["second.svg"]
