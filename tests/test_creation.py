@@ -223,3 +223,9 @@ def test_draws_without_replacement_do_not_repeat():
 def test_rand_stays_below_one_in_float16():
     wb.manual_seed(0)
     assert wb.rand(100_000, dtype=wb.float16).max() < 1
+
+
+def test_a_generator_remembers_its_seed_after_drawing():
+    generator = wb.Generator().manual_seed(42)
+    wb.rand(3, generator=generator)
+    assert generator.initial_seed() == 42

@@ -163,3 +163,25 @@ def test_forward_mode_is_derived_or_given_or_refused():
     assert wb.func.jvp(given.apply, (x,), (v,))[1].item() == 6
     with pytest.raises(RuntimeError, match=r"DoubleBackward .* give it a jvp"):
         wb.func.jvp(with_rule(cut).apply, (x,), (v,))
+
+
+def test_an_output_marked_non_differentiable_has_no_graph_and_gets_none():
+    arrived = []
+
+    class DoubleAndSign(Function):
+        @staticmethod
+        def forward(ctx, x):
+            sign = x.sign()
+            ctx.mark_non_differentiable(sign)
+            ctx.set_materialize_grads(False)
+            return 2 * x, sign
+
+        @staticmethod
+        def backward(ctx, of_double, of_sign):
+            arrived.append(of_sign)
+            return 2 * of_double
+
+    x = wb.tensor([-3.0], requires_grad=True)
+    double, sign = DoubleAndSign.apply(x)
+    (double * sign).backward()
+    assert (sign.requires_grad, arrived, x.grad.item()) == (False, [None], -2)
