@@ -12,6 +12,7 @@ from workbench import cli
 from workbench.backends import registry
 from workbench.backends.cpu.backend import CpuBackend
 from workbench.checks.op_samples import SAMPLES
+from workbench.cli import doctor
 
 
 class Adapter(CpuBackend):
@@ -107,7 +108,7 @@ def test_an_unknown_device_is_a_usage_error(capsys):
 
 def test_doctor_lists_what_is_there_and_cures_for_what_is_not(monkeypatch, tmp_path, capsys):
     monkeypatch.setitem(sys.modules, "numba", None)
-    monkeypatch.setattr(cli, "FRONT_END", tmp_path)
+    monkeypatch.setattr(doctor, "FRONT_END", tmp_path)
     assert cli.main(["doctor"]) == 0
     printed = words(capsys.readouterr().out)
     for expected in (
@@ -119,7 +120,7 @@ def test_doctor_lists_what_is_there_and_cures_for_what_is_not(monkeypatch, tmp_p
     ):
         assert expected in printed
 
-    for name in cli.FRONT_END_FILES:
+    for name in doctor.FRONT_END_FILES:
         (tmp_path / name).touch()
     cli.main(["doctor"])
     assert "front end ok" in words(capsys.readouterr().out)

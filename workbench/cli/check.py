@@ -1,0 +1,85 @@
+"""`workbench check`: gradients against finite differences, on each device."""
+
+import argparse
+import difflib
+import sys
+from pathlib import Path
+
+from workbench.backends.registry import DEVICE_NAMES
+from workbench.checks import Report, check_statistics
+from workbench.checks.all_ops import check_ops
+from workbench.checks.files import SUFFIXES
+from workbench.checks.op_samples import SAMPLES, Sample
+from workbench.checks.table import as_text
+from workbench.cli.terminal import print_anywhere
+from workbench.dtypes import FLOATS
+
+SUMMARY = "check the gradients of mean, var and std, or of every op, on each device"
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Compare the gradients of mean, var and std, or of other ops, with finite differences. "
+        "The exit status is 1 if one fails, or if a device named with --device cannot run the "
+        "check."
+    )
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--all", action="store_true", help="check every differentiable op")
+    which.add_argument(
+        "--op",
+        nargs="+",
+        action="extend",
+        type=_sample,
+        metavar="NAME",
+        help="check these ops, such as exp, linalg.inv or nn.functional.conv2d",
+    )
+    parser.add_argument(
+        "--save", type=_report_path, metavar="FILE", help="also write a .json or .html report"
+    )
+    floats = [dtype.name for dtype in FLOATS]
+    for flag, choices in (("--device", DEVICE_NAMES), ("--dtype", floats)):
+        parser.add_argument(
+            flag, nargs="+", action="extend", choices=choices, help="only these (default: all)"
+        )
+
+
+def run(options: argparse.Namespace) -> int:
+    report = _report(options)
+    print_anywhere(as_text(report, compact=options.all))
+    if options.save:
+        report.save(options.save)
+    ran = {row.device for row in report.rows if row.verdict != "unavailable"}
+    missing = [device for device in dict.fromkeys(options.device or ()) if device not in ran]
+    if missing:
+        print(f"workbench check: nothing could run on {', '.join(missing)}", file=sys.stderr)
+    return int(bool(missing) or report.verdict == "fail")
+
+
+def _sample(name: str) -> Sample:
+    samples = {sample.path: sample for sample in SAMPLES}
+    if name not in samples:
+        alike = [path for path in samples if path.endswith(f".{name}")]
+        alike = alike or difflib.get_close_matches(name, samples)
+        cure = f"try {' or '.join(alike)}" if alike else "--all checks every one"
+        raise argparse.ArgumentTypeError(f"there is no differentiable op {name!r}; {cure}")
+    return samples[name]
+
+
+def _report_path(name: str) -> Path:
+    """Judged at once, and not after a check that took minutes."""
+    path = Path(name)
+    if path.suffix.lower() not in SUFFIXES:
+        raise argparse.ArgumentTypeError(f"{name!r} must end in .json or .html")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"the folder {path.parent} does not exist; create it")
+    return path
+
+
+def _report(options: argparse.Namespace) -> Report:
+    devices, dtypes = options.device or "all", options.dtype or "all"
+    if not (options.all or options.op):
+        return check_statistics(dim=(0, 2), devices=devices, dtypes=dtypes)
+    from tqdm import tqdm  # Not at the top, so that `doctor` runs in a broken install.
+
+    with tqdm(options.op or SAMPLES, desc="Checking", unit="op", leave=False) as samples:
+        return check_ops(samples, devices, dtypes)

@@ -1,0 +1,88 @@
+"""`workbench doctor`: what this machine has, what it lacks, and the cure."""
+
+import argparse
+import importlib
+import platform
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import workbench
+from workbench.backends.protocol import DeviceUnavailableError
+from workbench.backends.registry import DEVICE_NAMES, probe
+from workbench.checks.table import WIDTH
+from workbench.cli.terminal import print_anywhere
+from workbench.dtypes import FLOATS
+
+SUMMARY = "list the devices, what is missing, and how to get it"
+
+# Found by its path, so that `doctor` works when what the views import is the thing missing.
+FRONT_END = Path(workbench.__file__).parent / "views" / "static"
+FRONT_END_FILES = ("widget.js", "widget.css")
+# Each optional package, and what is lost without it.
+PACKAGES = {
+    "numba": "statistics of large cpu tensors are slower",
+    "pygraphviz": "graphs cannot be laid out",
+    "jupyterlab": "the notebooks cannot be opened",
+    "anywidget": "views are not interactive",
+    "tqdm": "`workbench check --all` cannot run",
+}
+
+
+class Finding(NamedTuple):
+    name: str
+    is_present: bool
+    detail: str  # What was found, or what is wrong and its cure.
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    parser.description = "List the devices and the software, with a cure for each that is missing."
+
+
+def run(options: argparse.Namespace) -> int:
+    """Always succeeds: most machines lack some device, and the rest still works."""
+    print_anywhere(f"workbench {workbench.__version__}, Python {platform.python_version()}")
+    for title, findings in (("Devices", _devices()), ("Software", _software())):
+        print_anywhere(f"\n{title}")
+        for name, is_present, detail in findings:
+            label = f"  {name:<12}{'ok' if is_present else 'missing':<9}"
+            indent = " " * len(label)
+            print_anywhere(
+                textwrap.fill(
+                    detail,
+                    WIDTH,
+                    initial_indent=label,
+                    subsequent_indent=indent,
+                    break_on_hyphens=False,
+                )
+            )
+    return 0
+
+
+def _devices() -> Iterator[Finding]:
+    for name in DEVICE_NAMES:
+        found = probe(name)
+        if isinstance(found, DeviceUnavailableError):
+            yield Finding(name, False, f"{found.reason}. {found.cure}.")
+            continue
+        hardware = found.hardware + " (software, not a GPU)" * found.is_software
+        floats = ", ".join(dtype.name for dtype in FLOATS if dtype.dtype in found.dtypes)
+        on_host = ["matrix decompositions run on the host"] * found.decomposes_on_host
+        yield Finding(name, True, "; ".join([hardware, floats, *found.caveats(), *on_host]))
+
+
+def _software() -> Iterator[Finding]:
+    for name, loss in PACKAGES.items():
+        try:
+            module = importlib.import_module(name)
+        except Exception as error:  # A broken install can raise anything.
+            cure = f"Run `python -m pip install --upgrade {name}`"
+            yield Finding(name, False, f"{error}, so {loss}. {cure}.")
+        else:
+            yield Finding(name, True, str(getattr(module, "__version__", "installed")))
+    if all((FRONT_END / name).is_file() for name in FRONT_END_FILES):
+        yield Finding("front end", True, "built")
+    else:
+        cure = "In the source tree run `make lab`, or `npm ci && npm run build` inside widgets/"
+        yield Finding("front end", False, f"not built, so views cannot be shown. {cure}.")
