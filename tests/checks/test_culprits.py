@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.checks.rules import normal, variance_dividing_by, with_backward
-from workbench.checks import culprits
+from workbench.checks.diagnosis import culprits
 from workbench.ops.trigonometry import Sin
 
 biased = variance_dividing_by(lambda x: x.numel())

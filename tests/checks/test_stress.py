@@ -7,7 +7,7 @@ import torch
 
 import workbench as wb
 from tests.checks.rules import mean, std, std_backward, var, var_backward
-from workbench.checks.samples import DOMAINS, TWISTS, Sample
+from workbench.checks.stress_inputs import DOMAINS, TWISTS, Sample
 
 
 def pasted(code, **names):

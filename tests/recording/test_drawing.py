@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 import workbench as wb
-from workbench.recording import LayoutError, layout
+from workbench.recording import LayoutError
+from workbench.recording.drawing import layout
 
 AWKWARD_NAMES = [
     "<script>alert(1)</script>",
@@ -130,7 +131,7 @@ def test_an_interrupt_stops_the_layout_and_its_child(tmp_path):
     )
     program = f"""
 import os, signal, workbench as wb
-from workbench.recording import layout
+from workbench.recording.drawing import layout
 signal.signal(signal.SIGINT, signal.default_int_handler)
 run = wb.record(wb.ones(2, requires_grad=True).sum())
 real, layout._GRAPHVIZ = layout._GRAPHVIZ, {str(endless)!r}

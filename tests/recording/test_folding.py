@@ -4,8 +4,8 @@ import pytest
 
 import workbench as wb
 from workbench import nn
-from workbench.recording.folding import Fold, span_of
-from workbench.recording.outline import OVERVIEW, Outliner
+from workbench.recording.drawing.folding import Fold, span_of
+from workbench.recording.drawing.outline import OVERVIEW, Outliner
 
 
 def titles(run, name=OVERVIEW):

@@ -56,7 +56,7 @@ def test_missing_assets_say_how_to_build_them(static, loss):
 
 
 def test_too_large_a_graph_is_refused_before_backward_runs(loss, monkeypatch):
-    monkeypatch.setattr("workbench.recording.layout.NODE_LIMIT", 2000)
+    monkeypatch.setattr("workbench.recording.drawing.layout.NODE_LIMIT", 2000)
     for _ in range(3000):
         loss = loss + 1
     assert "at most 2,000" in wb.record(loss)._repr_mimebundle_()["text/plain"]

@@ -1,7 +1,12 @@
 """The gradient checker: finite differences that measure their own uncertainty.
 
-To follow a check through the source, read `functions`, `rows`, `differences`, `extrapolation` and
-`verdicts`, in that order. After a fail, `diagnosis` takes over.
+To follow a check through the source, read `functions`, `rows`, `measuring.differences`,
+`measuring.extrapolation` and `verdicts`, in that order.
+
+    subjects/   running the user's function, in whichever library it is written
+    measuring/  finite differences and their error bars
+    diagnosis/  after a fail, finding the node
+    mistakes/   and naming what is wrong with it
 """
 
 from workbench.checks.functions import GradcheckError, gradcheck, gradcheck_or_raise

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench.checks.arguments import DevicesLike, DTypesLike
 from workbench.checks.conduct import RAISED_AT_A_PROBE
 from workbench.checks.functions import gradcheck
 from workbench.checks.op_samples import Sample
+from workbench.checks.options import DevicesLike, DTypesLike
 from workbench.checks.report import Report, Row
 
 

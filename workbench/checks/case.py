@@ -7,10 +7,10 @@ import numpy as np
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
 from workbench.backends.registry import probe
-from workbench.checks.differences import Differences, Measurement
-from workbench.checks.noise import Gradient, OutputNoise, backward_pass, output_noise
-from workbench.checks.report import Floats
-from workbench.checks.subject import Subject
+from workbench.checks.arrays import Floats
+from workbench.checks.measuring.differences import Differences, Measurement
+from workbench.checks.measuring.noise import Gradient, OutputNoise, backward_pass, output_noise
+from workbench.checks.subjects.subject import Subject
 
 DOUBLE: HostDType = np.dtype("float64")
 

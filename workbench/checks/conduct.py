@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.callables import CallableSubject
-from workbench.checks.isolation import random_state
-from workbench.checks.report import Floats, Row
+from workbench.checks.arrays import Floats
+from workbench.checks.report import Row
 from workbench.checks.rows import random_upstream
 from workbench.checks.scales import epsilon, finite
+from workbench.checks.subjects.callables import CallableSubject
+from workbench.checks.subjects.isolation import random_state
 
 REPEATS = 32
 RAISED_AT_A_PROBE = "some of the points tried were left out, because there the function raised"

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+from workbench.checks.arrays import Floats
 
 MOST_POINTS = 400
 
@@ -14,8 +15,8 @@ class Scatter:
     """One point for each element. They would all lie on the diagonal if nothing were wrong."""
 
     caption: str
-    expected: NDArray[np.float64]
-    found: NDArray[np.float64]
+    expected: Floats
+    found: Floats
     slope: float | None = None  # Of the line that they follow instead, if there is one.
     axes: tuple[str, str] = ("finite differences", "backward pass")
 
@@ -27,15 +28,13 @@ class Tables:
     caption: str
     columns: tuple[str, ...]
     rows: tuple[str, ...]
-    tables: dict[str, NDArray[np.float64]]
+    tables: dict[str, Floats]
 
 
 Evidence: TypeAlias = Scatter | Tables
 
 
-def sample_points(
-    expected: NDArray[np.float64], found: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def sample_points(expected: Floats, found: Floats) -> tuple[Floats, Floats]:
     """The finite pairs, thinned out evenly from the best to the worst."""
     usable = np.isfinite(expected) & np.isfinite(found)
     expected, found = expected[usable], found[usable]

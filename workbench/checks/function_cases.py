@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
-from workbench.checks.arguments import Argument
-from workbench.checks.callables import CallableSubject
+from workbench.checks.arrays import Floats
 from workbench.checks.case import Case, Processor, Trial
-from workbench.checks.libraries import Library
-from workbench.checks.report import Floats
 from workbench.checks.rows import random_upstream
 from workbench.checks.scales import finite, norm
-from workbench.checks.subject import Subject, coarsest
-from workbench.checks.tangents import TangentSubject
+from workbench.checks.subjects.arguments import Argument
+from workbench.checks.subjects.callables import CallableSubject
+from workbench.checks.subjects.libraries import Library
+from workbench.checks.subjects.subject import Subject, coarsest
+from workbench.checks.subjects.tangents import TangentSubject
 
 
 class FunctionCase(Case):

@@ -7,16 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench.backends.protocol import HostDType
-from workbench.checks.arguments import DevicesLike, DTypesLike, read_dtypes, read_seed
-from workbench.checks.binding import BoundFunction
 from workbench.checks.case import Case
 from workbench.checks.conduct import describe, with_conduct
 from workbench.checks.diagnosis import diagnose
 from workbench.checks.function_cases import ForwardModeCase, FunctionCase
-from workbench.checks.isolation import isolated
-from workbench.checks.libraries import NumPy, library_of
+from workbench.checks.options import DevicesLike, DTypesLike, read_dtypes, read_seed
 from workbench.checks.report import Report, Row
 from workbench.checks.rows import RowMaker
+from workbench.checks.subjects.binding import BoundFunction
+from workbench.checks.subjects.isolation import isolated
+from workbench.checks.subjects.libraries import NumPy, library_of
 
 PYTORCH_KEYWORDS = frozenset({
     "eps", "atol", "rtol", "nondet_tol", "fast_mode", "masked", "check_undefined_grad",

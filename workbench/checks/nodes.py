@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from workbench.autograd.graph import GradFn
-from workbench.checks.arguments import DevicesLike, DTypesLike
 from workbench.checks.functions import gradcheck
-from workbench.checks.isolation import isolated
-from workbench.checks.replay import NoReplayError, replay_of
+from workbench.checks.options import DevicesLike, DTypesLike
 from workbench.checks.report import Report, Row
+from workbench.checks.subjects.isolation import isolated
+from workbench.checks.subjects.replay import NoReplayError, replay_of
 
 
 def check_node(

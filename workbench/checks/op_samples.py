@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.report import Floats
+from workbench.checks.arrays import Floats
 from workbench.dtypes import float32
 from workbench.tensor import Tensor
 

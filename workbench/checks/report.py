@@ -11,15 +11,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from workbench.checks.arrays import Floats, Mask
 from workbench.checks.evidence import Evidence
 from workbench.checks.table import as_text
 from workbench.recording import Recording
 from workbench.recording.nodes import Source
 
-Floats: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive", "unavailable"]
 Cause: TypeAlias = Literal["formula", "not-finite", "rounding"]
 

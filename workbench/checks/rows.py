@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
-from workbench.checks import forward
+from workbench.checks.arrays import Floats
 from workbench.checks.case import DOUBLE, Case, Processor, Trial, noise_of, run_trial
-from workbench.checks.noise import Gradient, backward_pass
-from workbench.checks.probes import random_signs
-from workbench.checks.report import Comparison, Floats, Reference, Row
+from workbench.checks.measuring.noise import Gradient, backward_pass
+from workbench.checks.measuring.outputs import is_random, mismatch
+from workbench.checks.measuring.probes import random_signs
+from workbench.checks.report import Comparison, Reference, Row
 from workbench.checks.scales import epsilon, finite, rms
-from workbench.checks.subject import Subject
+from workbench.checks.subjects.subject import Subject
 from workbench.checks.verdicts import SHARP, compare, percent, why_it_failed
 
 
@@ -61,7 +62,7 @@ class RowMaker:
     def _checked(self, row: Row, backend: Processor, dtype: HostDType | None) -> Row:
         subject = self.case.subject(row.device, dtype)
         usable = np.isfinite(subject.output)
-        if forward.is_random(subject):
+        if is_random(subject):
             return replace(
                 row,
                 reason="the function gives other values each time that it is called",
@@ -69,7 +70,7 @@ class RowMaker:
             )
         noise = noise_of(subject, self.seed)
         expected = self.case.expected_output(row.device, dtype, self.seed)
-        if expected and (found := forward.mismatch(subject, noise, *expected[1:])):
+        if expected and (found := mismatch(subject, noise, *expected[1:])):
             return replace(
                 row,
                 verdict="fail",

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import HostDType
-from workbench.checks.report import Floats
+from workbench.checks.arrays import Floats
 
 EXPONENT_BITS = 0x7FF << 52  # Of a float64.
 

@@ -11,17 +11,18 @@ from workbench.autograd import enable_grad
 from workbench.backends.geometry import keepdim_shape
 from workbench.backends.protocol import HostDType
 from workbench.backends.registry import get_backend
-from workbench.checks.arguments import DevicesLike, DTypesLike, read_devices, read_dtypes, read_seed
-from workbench.checks.callables import read_back, upload, vector_jacobian_product
+from workbench.checks.arrays import Floats
 from workbench.checks.case import DOUBLE, Case, Trial
-from workbench.checks.definitions import EPSILON, Definition
 from workbench.checks.diagnosis import diagnose
-from workbench.checks.isolation import isolated
-from workbench.checks.noise import backward_pass
-from workbench.checks.report import Floats, StatisticsReport, StatisticsSettings
+from workbench.checks.measuring.definitions import EPSILON, Definition
+from workbench.checks.measuring.noise import backward_pass
+from workbench.checks.options import DevicesLike, DTypesLike, read_devices, read_dtypes, read_seed
+from workbench.checks.report import StatisticsReport, StatisticsSettings
 from workbench.checks.rows import RowMaker
 from workbench.checks.scales import finite, spread_along
-from workbench.checks.subject import Input, Points, Subject
+from workbench.checks.subjects.isolation import isolated
+from workbench.checks.subjects.subject import Input, Points, Subject
+from workbench.checks.subjects.tensors import read_back, upload, vector_jacobian_product
 from workbench.dtypes import float64
 from workbench.host_data import to_host_array
 from workbench.ops import statistics as ops

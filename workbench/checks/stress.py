@@ -11,10 +11,10 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench.backends.protocol import Shape
-from workbench.checks.arguments import read_dtypes, read_seed
 from workbench.checks.functions import gradcheck
+from workbench.checks.options import read_dtypes, read_seed
 from workbench.checks.report import Cause, Problem, Report, StressReport
-from workbench.checks.samples import DOMAINS, PLAIN, TWISTS, Sample
+from workbench.checks.stress_inputs import DOMAINS, PLAIN, TWISTS, Sample
 from workbench.dtypes import DTypeLike
 from workbench.placement import DeviceLike
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.backends.protocol import HostDType
-from workbench.checks.differences import Measurement
-from workbench.checks.extrapolation import Estimate
-from workbench.checks.noise import Gradient
-from workbench.checks.probes import RANDOM_DIRECTIONS, Directions
-from workbench.checks.report import Comparison, Floats, Verdict
+from workbench.checks.arrays import Floats
+from workbench.checks.measuring.differences import Measurement
+from workbench.checks.measuring.extrapolation import Estimate
+from workbench.checks.measuring.noise import Gradient
+from workbench.checks.measuring.probes import RANDOM_DIRECTIONS, Directions
+from workbench.checks.report import Comparison, Verdict
 from workbench.checks.scales import finite, norm, rms
-from workbench.checks.subject import Subject
+from workbench.checks.subjects.subject import Subject
 
 SHARP = 0.05  # The coarsest resolution that earns a pass.
 # An error this many times the tolerance slips past the random directions once in 20,000 checks.

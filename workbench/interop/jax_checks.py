@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
-from workbench.checks.arguments import Argument, DevicesLike, listed
-from workbench.checks.callables import CallableSubject, float_outputs, host_dtype
-from workbench.checks.libraries import Library, LibraryDevice
-from workbench.checks.nesting import Flattened
-from workbench.checks.report import Floats
+from workbench.checks.arrays import Floats
+from workbench.checks.options import DevicesLike, listed
+from workbench.checks.subjects.arguments import Argument
+from workbench.checks.subjects.callables import CallableSubject, float_outputs, host_dtype
+from workbench.checks.subjects.libraries import Library, LibraryDevice
+from workbench.checks.subjects.nesting import Flattened
 
 
 class Jax(Library):

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
-from workbench.checks.arguments import Argument, DevicesLike, listed
-from workbench.checks.callables import CallableSubject, float_outputs, host_dtype
-from workbench.checks.libraries import Library, LibraryDevice
-from workbench.checks.nesting import leaves_of
-from workbench.checks.report import Floats
+from workbench.checks.arrays import Floats
+from workbench.checks.options import DevicesLike, listed
+from workbench.checks.subjects.arguments import Argument
+from workbench.checks.subjects.callables import CallableSubject, float_outputs, host_dtype
+from workbench.checks.subjects.libraries import Library, LibraryDevice
+from workbench.checks.subjects.nesting import leaves_of
 
 # A larger tensor that is held fixed is copied again only when PyTorch has seen a write to it.
 ALWAYS_COPIED = 2**16

@@ -2,12 +2,12 @@
 
 from workbench.recording.capture import record
 from workbench.recording.comparison import Comparison, compare
+from workbench.recording.drawing.layout import LayoutError
 from workbench.recording.explain import Explanation
-from workbench.recording.files import load_recording
-from workbench.recording.layout import LayoutError
 from workbench.recording.nodes import Mark, Node
 from workbench.recording.recording import Recording
 from workbench.recording.values import Value
+from workbench.recording.wbrec.archive import load_recording
 
 __all__ = [
     "Comparison",

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from workbench.recording.folding import Fold
+from workbench.recording.drawing.folding import Fold
 from workbench.recording.nodes import Mark, Node
 
 LONGEST_LINE = 40

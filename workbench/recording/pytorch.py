@@ -28,4 +28,4 @@ def belongs_to_pytorch(*things: object) -> bool:
 
 def recorder() -> Recorder:
     # By name, since the adapter is built on this package.
-    return cast(Recorder, importlib.import_module("workbench.interop.torch_graph"))
+    return cast(Recorder, importlib.import_module("workbench.interop.torch_graph.capture"))

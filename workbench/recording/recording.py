@@ -11,12 +11,12 @@ from typing import Any, Self
 from workbench.atomic_write import atomic_write
 from workbench.autograd.graph import GradFn
 from workbench.recording.captions import byte_size, counted
-from workbench.recording.dot import to_dot
+from workbench.recording.drawing.dot import to_dot
+from workbench.recording.drawing.layout import lay_out
+from workbench.recording.drawing.svg import draw_graph
 from workbench.recording.explain import Explanation, explain
-from workbench.recording.layout import lay_out
 from workbench.recording.memory import saved_memory
 from workbench.recording.nodes import Link, Mark, Node
-from workbench.recording.svg import draw_graph
 from workbench.recording.values import Value
 
 
@@ -79,7 +79,9 @@ class Recording:
         # The imports are by name, since both modules are built on this one.
         match path.suffix.lower():
             case ".wbrec":
-                importlib.import_module("workbench.recording.files").save_recording(self, path)
+                importlib.import_module("workbench.recording.wbrec.archive").save_recording(
+                    self, path
+                )
                 return
             case ".html":
                 text = importlib.import_module("workbench.views").export_html(self)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from workbench.checks.report import Report
 from workbench.recording import LayoutError, Recording, record
 from workbench.recording.capture import Capture, Outputs, count_nodes
-from workbench.recording.layout import require_drawable
+from workbench.recording.drawing.layout import require_drawable
 from workbench.recording.pytorch import belongs_to_pytorch
 from workbench.tensor import Tensor
 from workbench.views.assets import AssetsMissingError

@@ -11,13 +11,13 @@ from workbench.recording import Recording, Value
 from workbench.recording.captions import one_line
 from workbench.recording.capture import no_cycle_collection
 from workbench.recording.contributions import sent_by
+from workbench.recording.drawing.folding import Fold
+from workbench.recording.drawing.layout import MOST_UNFOLDED, Layout, lay_out_each, require_drawable
+from workbench.recording.drawing.outline import OVERVIEW, UNFOLDED, Outline, Outliner
+from workbench.recording.drawing.svg import draw_graph
 from workbench.recording.explain import has_non_finite_results
-from workbench.recording.folding import Fold
 from workbench.recording.higher_order import record_gradient
-from workbench.recording.layout import MOST_UNFOLDED, Layout, lay_out_each, require_drawable
-from workbench.recording.outline import OVERVIEW, UNFOLDED, Outline, Outliner
 from workbench.recording.summary import largest_magnitude
-from workbench.recording.svg import draw_graph
 from workbench.views.graph_indexes import ledger, memory_chart, search_index
 from workbench.views.node_scenes import NodeScenes
 from workbench.views.presenter import Json, Presenter, Reply

@@ -10,9 +10,9 @@ from workbench.recording import Comparison, Node, Recording, Value
 from workbench.recording.captions import byte_size, one_line
 from workbench.recording.comparison import Difference
 from workbench.recording.contributions import PartialSum, Use, sent_by, uses
+from workbench.recording.drawing.outline import Outliner
 from workbench.recording.formula import numbers_of, typeset
 from workbench.recording.nodes import Link
-from workbench.recording.outline import Outliner
 from workbench.views.kernel import place_of
 from workbench.views.presenter import Json
 

@@ -5,7 +5,7 @@ import textwrap
 
 from workbench.checks.report import Report, Row, StressReport
 from workbench.recording.captions import one_line
-from workbench.recording.svg import FAINT_INK, INK, MARGIN, Picture
+from workbench.recording.drawing.svg import FAINT_INK, INK, MARGIN, Picture
 from workbench.views.report_grid import arrange, tally
 
 CELL_WIDTH, CELL_HEIGHT, GAP = 112, 42, 4

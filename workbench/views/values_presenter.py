@@ -4,7 +4,7 @@ from typing import Any
 
 from workbench.recording import Value
 from workbench.recording.captions import one_line
-from workbench.recording.svg import INK, MARGIN, Picture
+from workbench.recording.drawing.svg import INK, MARGIN, Picture
 from workbench.tensor import Tensor
 from workbench.views.presenter import Presenter
 from workbench.views.variables import tensor_facts
@@ -40,6 +40,6 @@ class ValuesPresenter(Presenter):
 def _value_of(x: Any) -> Value:
     if isinstance(x, Tensor):
         return Value.on_device(x._current()._array, x._backend)
-    from workbench.interop.torch_graph_values import Copies  # Only now is PyTorch needed.
+    from workbench.interop.torch_graph.values import Copies  # Only now is PyTorch needed.
 
     return Copies().of(x)

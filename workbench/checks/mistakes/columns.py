@@ -5,16 +5,13 @@ give the true gradient for any upstream gradient at all.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from workbench.checks.report import Floats
+from workbench.checks.arrays import Floats, Indices
 from workbench.checks.scales import epsilon, finite, norm, spacing
-from workbench.checks.subject import Subject
-
-Indices: TypeAlias = NDArray[np.intp]
+from workbench.checks.subjects.subject import Subject
 
 BATCH_ELEMENTS = 2**19
 PILOTS = 3

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from workbench.checks.arrays import Floats
 from workbench.checks.mistakes.findings import Finding, scatter
 from workbench.checks.mistakes.jacobians import Jacobians
-from workbench.checks.report import Floats
 from workbench.checks.scales import finite, norm, rms
 
 

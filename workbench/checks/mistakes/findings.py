@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from workbench.autograd.graph import GradFn
 from workbench.backends.protocol import Shape
+from workbench.checks.arrays import Indices
 from workbench.checks.evidence import Evidence, Scatter, Tables, sample_points
-from workbench.checks.mistakes.columns import Indices
 from workbench.checks.mistakes.jacobians import Jacobians
 
 SIDE = 6  # Of a table.

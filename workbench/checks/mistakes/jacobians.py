@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checks.mistakes.columns import Indices, Neighbourhood
-from workbench.checks.report import Comparison, Floats, Mask
+from workbench.checks.arrays import Floats, Indices, Mask
+from workbench.checks.mistakes.columns import Neighbourhood
+from workbench.checks.report import Comparison
 from workbench.checks.scales import epsilon, finite, norm, rms
-from workbench.checks.subject import Subject
+from workbench.checks.subjects.subject import Subject
 
 UPSTREAMS = 4
 WHOLE = 400  # On cpu, the longest side of a Jacobian that is measured in full.

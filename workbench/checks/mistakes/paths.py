@@ -14,10 +14,11 @@ import numpy as np
 from workbench.autograd import Function, FunctionCtx, enable_grad
 from workbench.autograd.engine import walk
 from workbench.autograd.graph import Edge, GradFn, reachable
-from workbench.checks.callables import CallableSubject, float_tensors, upload
+from workbench.checks.arrays import Floats
 from workbench.checks.mistakes.findings import Finding, input_in_words, jacobian_tables
 from workbench.checks.mistakes.jacobians import Jacobians
-from workbench.checks.report import Floats
+from workbench.checks.subjects.callables import CallableSubject
+from workbench.checks.subjects.tensors import float_tensors, upload
 from workbench.tensor import Tensor
 
 MOST_NODES = 60  # Each costs a few backward passes.

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from workbench.checks.arrays import Floats, Mask
 from workbench.checks.evidence import Scatter, sample_points
 from workbench.checks.mistakes.findings import Finding, element_name, jacobian_tables
 from workbench.checks.mistakes.jacobians import Jacobians
-from workbench.checks.report import Floats, Mask
 
 
 def averaged(jacobians: Jacobians) -> Finding | None:

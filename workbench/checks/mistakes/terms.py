@@ -9,10 +9,9 @@ import math
 
 import numpy as np
 
-from workbench.checks.mistakes.columns import Indices
+from workbench.checks.arrays import Floats, Indices, Mask
 from workbench.checks.mistakes.findings import Finding, along, jacobian_tables
 from workbench.checks.mistakes.jacobians import Block, Jacobians
-from workbench.checks.report import Floats, Mask
 from workbench.checks.scales import finite, norm, rms
 
 

@@ -1,0 +1,145 @@
+"""Explaining one failed row, whether it is that of a whole function or of one node."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from workbench.autograd import Function
+from workbench.backends.protocol import HostDType
+from workbench.checks.case import DOUBLE, Case
+from workbench.checks.evidence import Scatter, sample_points
+from workbench.checks.mistakes import Finding, Jacobians, name_mistake
+from workbench.checks.mistakes.paths import left_out_path
+from workbench.checks.report import Comparison, Row
+from workbench.checks.scales import finite, rms
+from workbench.checks.subjects.callables import CallableSubject
+from workbench.checks.subjects.subject import Subject
+
+MOST_INPUTS = 3
+
+
+def explain(
+    case: Case,
+    row: Row,
+    dtype: HostDType | None,
+    settings: Mapping[str, object],
+    function: type[Function] | None = None,
+) -> Finding:
+    """`settings` may explain a factor. `function` is given if the case is one call of it."""
+    if row.forward_mismatch:
+        return _forward_mismatch(case, row, dtype)
+    assert row.decided_by is not None
+    if row.order == 2:
+        return _second_order(row)
+    findings = []
+    for position in wrong_inputs(row)[:MOST_INPUTS]:
+        if finding := _named(case, row, dtype, position, settings, function):
+            if finding.kind != "unknown":
+                return finding
+            findings.append(finding)
+    worst = row.decided_by.worst
+    if findings:
+        return findings[0]
+    message = f"no common mistake fits, and {_largest_error(worst)}"
+    return Finding("unknown", message, _scatter(worst, "gradient"))
+
+
+def wrong_inputs(row: Row) -> list[int]:
+    """Positions in `row.comparisons`, worst first."""
+    failed = [i for i, each in enumerate(row.comparisons) if each.verdict == "fail"]
+    return sorted(failed, key=lambda i: -row.comparisons[i].error)
+
+
+def sharpest_subject(case: Case, row: Row, dtype: HostDType | None) -> Subject:
+    """In float64, if the check found that the function runs so."""
+    last = row.references[-1]
+    device = "cpu" if last.device == "host" else last.device
+    return case.subject(device, dtype, widen=len(row.references) > 1)
+
+
+def _named(
+    case: Case,
+    row: Row,
+    dtype: HostDType | None,
+    position: int,
+    settings: Mapping[str, object],
+    function: type[Function] | None,
+) -> Finding | None:
+    reference, found = sharpest_subject(case, row, dtype), None
+    for tested in _backward_passes(case, row, dtype):
+        # The function is the user's, and may refuse what is asked of it here. The verdict stands.
+        with suppress(Exception):
+            jacobians = Jacobians(tested, reference, position, row.comparisons[position], settings)
+            if not jacobians.wrong.any():
+                continue
+            found = name_mistake(jacobians, row.mode == "forward")
+            is_named = found and found.kind != "unknown"
+            if not is_named and function and isinstance(reference, CallableSubject):
+                found = left_out_path(jacobians, function, reference, position) or found
+            break
+    return found
+
+
+def _backward_passes(case: Case, row: Row, dtype: HostDType | None) -> Iterator[Subject]:
+    """A mistake is clearest in float64, unless it is only in the code for the row's own dtype."""
+    if len(row.references) > 1 and DOUBLE in getattr(case.probe(row.device), "dtypes", ()):
+        yield case.subject(row.device, dtype, widen=True)
+    yield case.subject(row.device, dtype)
+
+
+def _forward_mismatch(case: Case, row: Row, dtype: HostDType | None) -> Finding:
+    evidence, found = None, case.subject(row.device, dtype).output
+    expected = case.expected_output(row.device, dtype, 0)
+    if expected and expected[1].shape == found.shape:
+        evidence = Scatter(
+            "Each point is an element of the function's value, before any gradient is taken.",
+            *sample_points(expected[1], found),
+            axes=(f"value from {expected[0]}", f"value on {row.device}"),
+        )
+    return Finding("forward-mismatch", f"{row.reason}, so mend the forward pass first", evidence)
+
+
+def _second_order(row: Row) -> Finding:
+    wrong = [row.comparisons[position] for position in wrong_inputs(row)]
+    names = " and ".join(
+        dict.fromkeys(
+            "the incoming gradient" if each.name.startswith("upstream") else each.name
+            for each in wrong
+        )
+    )
+    how = "the backward pass cuts the graph, and treats {} as constant"
+    if any(each.analytic.any() for each in wrong):
+        how = (
+            "its own derivative with respect to {} is not, as when the backward pass cuts the graph"
+        )
+    return Finding(
+        "second-order",
+        f"the first derivative is right, but {how.format(names)}: compute it in tensor ops from "
+        "the saved inputs and outputs, with no detach, NumPy or saved intermediate",
+        _scatter(wrong[0], "second derivative"),
+    )
+
+
+def _scatter(found: Comparison, what: str) -> Scatter:
+    return Scatter(
+        f"Each point is an element of the {what} for {found.name}.",
+        *sample_points(np.where(found.kinks, np.nan, found.numeric), found.analytic),
+    )
+
+
+def _largest_error(found: Comparison) -> str:
+    with np.errstate(all="ignore"):
+        excess = np.abs(found.analytic - found.numeric) - found.error_bar
+    excess = np.where(np.isfinite(excess) & ~found.kinks, excess, 0)
+    typical = min(found.error, 1) * rms(finite(found.analytic))
+    if excess.max() <= (0 if found.measured.all() else typical / 100):
+        return f"the error in the gradient for {found.name} shows only over many elements together"
+    at = np.unravel_index(excess.argmax(), excess.shape)
+    element = f"{found.name}[{', '.join(map(str, at))}]" if at else found.name
+    among = "" if found.measured.all() else f" among the {found.measured.sum()} elements measured"
+    return (
+        f"the error is largest{among} at {element}: the backward pass gives "
+        f"{found.analytic[at]:.7g}, and finite differences give {found.numeric[at]:.7g} "
+        f"+/- {found.error_bar[at]:.1g}"
+    )

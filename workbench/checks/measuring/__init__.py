@@ -1,0 +1,1 @@
+"""Finite differences of a subject, and how far they can be trusted."""

@@ -1,0 +1,42 @@
+"""Reading the devices, dtypes and seed that the user passed."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from workbench.backends.protocol import HostDType
+from workbench.backends.registry import DEVICE_NAMES
+from workbench.dtypes import FLOATS, DTypeLike, as_dtype
+from workbench.ops.arguments import as_int
+from workbench.placement import Device, DeviceLike
+
+DevicesLike: TypeAlias = DeviceLike | Iterable[DeviceLike]
+DTypesLike: TypeAlias = DTypeLike | Iterable[DTypeLike]
+
+
+def read_devices(caller: str, devices: DevicesLike) -> list[str]:
+    if isinstance(devices, str) and devices == "all":
+        return list(DEVICE_NAMES)
+    return list(dict.fromkeys(Device(each).type for each in listed(caller, "devices", devices)))
+
+
+def read_dtypes(caller: str, dtypes: DTypesLike) -> list[HostDType]:
+    is_all = isinstance(dtypes, str) and dtypes == "all"
+    chosen = FLOATS if is_all else [as_dtype(each) for each in listed(caller, "dtypes", dtypes)]
+    for dtype in chosen:
+        if not dtype.is_floating_point:
+            raise TypeError(
+                f"{caller}: {dtype.name} has no gradients; use float16, float32 or float64"
+            )
+    return list(dict.fromkeys(dtype.dtype for dtype in chosen))
+
+
+def listed(caller: str, what: str, given: Any) -> list[Any]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    items = list(given) if is_several else [given]
+    if not items:
+        raise ValueError(f'{caller}: {what} is empty; name at least one, or pass "all"')
+    return items
+
+
+def read_seed(caller: str, seed: int) -> int:
+    return as_int(caller, "the seed", seed) % 2**64

@@ -1,0 +1,115 @@
+"""Inputs that tend to reveal mistakes, and the code that makes each of them again."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import HostDType, Shape
+from workbench.checks.arrays import Floats
+
+MOST_WRITTEN_OUT = 48
+
+
+class Domain(NamedTuple):
+    low: float
+    high: float
+
+
+class Twist(NamedTuple):
+    """A change to random values. `code` does to `{x}` what `apply` does."""
+
+    name: str
+    code: str
+    apply: Callable[[Floats], Floats]
+
+
+def _offset(by: float) -> Twist:
+    return Twist(f"values offset by {by:g}", f"{{x}} += {by:g}", lambda x: x + by)
+
+
+def _scale(by: float) -> Twist:
+    return Twist(f"values scaled by {by:g}", f"{{x}} *= {by:g}", lambda x: x * by)
+
+
+def _constant_row(x: Floats) -> Floats:
+    x.flat[: x.shape[-1]] = x.flat[0]
+    return x
+
+
+def _constant_column(x: Floats) -> Floats:
+    x[..., 0] = x.flat[0]
+    return x
+
+
+def _one_zero(x: Floats) -> Floats:
+    x.flat[0] = 0
+    return x
+
+
+# Tried in turn, for a function such as log or asin, until its value is finite.
+DOMAINS = (Domain(-2, 2), Domain(0.1, 0.9), Domain(1.1, 3))
+PLAIN = Twist("plain random values", "", lambda x: x)
+TWISTS = (
+    PLAIN,
+    _offset(1e4),
+    _scale(1e-6),
+    _scale(1e3),
+    _offset(100),
+    _scale(1e-3),
+    _scale(20),
+    Twist("a constant row", "{x}.flat[: {x}.shape[-1]] = {x}.flat[0]", _constant_row),
+    Twist("a constant column", "{x}[..., 0] = {x}.flat[0]", _constant_column),
+    Twist("ties", "{x} = np.round({x})", np.round),
+    Twist("a zero", "{x}.flat[0] = 0", _one_zero),
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A recipe for all the inputs of one check."""
+
+    shapes: tuple[Shape, ...]
+    domain: Domain
+    twist: Twist
+    dtype: HostDType
+    seed: int
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def __str__(self) -> str:
+        return f"{self.twist.name}, in shape {' and '.join(map(str, self.shapes))}"
+
+    def arrays(self) -> list[NDArray[Any]]:
+        rng, arrays = np.random.default_rng(self.seed), []
+        for shape in self.shapes:
+            x = rng.uniform(*self.domain, shape)
+            if self.size <= MOST_WRITTEN_OUT:
+                x = np.round(x, 2)  # Short enough to work through by hand.
+            arrays.append(np.array(self.twist.apply(x) if shape else x, self.dtype))
+        return arrays
+
+    def code(self, names: Sequence[str]) -> list[str]:
+        """Lines that leave the arrays in variables of these names."""
+        if self.size <= MOST_WRITTEN_OUT:
+            return [
+                f'{name} = np.array({_shortest(x)}, "{self.dtype}")'
+                for name, x in zip(names, self.arrays(), strict=True)
+            ]
+        lines = [f"rng = np.random.default_rng({self.seed})"]
+        for name, shape in zip(names, self.shapes, strict=True):
+            lines.append(f"{name} = rng.uniform({self.domain.low}, {self.domain.high}, {shape})")
+            if shape and self.twist.code:
+                lines.append(self.twist.code.format(x=name))
+            lines.append(f'{name} = {name}.astype("{self.dtype}")')
+        return lines
+
+
+def _shortest(x: NDArray[Any]) -> object:
+    """Nested lists, with only the digits that the array's dtype needs."""
+    return np.reshape([float(str(value)) for value in x.flat], x.shape).tolist()

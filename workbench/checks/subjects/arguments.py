@@ -1,0 +1,41 @@
+"""An argument of the function under test, ready to be placed on any device in any dtype."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from workbench.backends.protocol import HostDType
+
+
+@dataclass(frozen=True, eq=False)
+class Argument:
+    """One argument of the function. An array is held on the host, and anything else as it came."""
+
+    name: str
+    value: Any
+    is_array: bool = False
+    is_checked: bool = False
+    device: str = "cpu"
+    requires_grad: bool | None = None  # As it came. None for an array that has no such flag.
+    is_input: bool = True  # False for a buffer, or a tensor that the function closes over.
+
+    @property
+    def is_float(self) -> bool:
+        return self.is_array and self.value.dtype.kind == "f"
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.is_float and self.value.size > 0
+
+    @property
+    def is_tracked(self) -> bool:
+        """Even for a finite difference, since the function may take gradients of its own."""
+        return self.is_checked or bool(self.requires_grad)
+
+    def placed(self, device: str | None, dtype: HostDType | None, widen: bool) -> Self:
+        value = self.value
+        if self.is_float:
+            value = value.astype(value.dtype if dtype is None else dtype, order="C", copy=False)
+            value = value.astype(np.float64) if widen else value
+        return replace(self, value=value, device=device or self.device)

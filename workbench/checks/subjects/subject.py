@@ -1,0 +1,87 @@
+"""The function under test, as the rest of the checker sees it: from host arrays to host arrays.
+
+Inputs and outputs are laid out as (slices, elements). Slice i of the output depends on slice i of
+the inputs alone, so one evaluation can probe them all. A function about which nothing is known has
+one slice, and all its float outputs lie end to end in it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import HostDType, Shape
+from workbench.checks.arrays import Floats
+from workbench.checks.scales import finite
+
+# For some of the inputs, by position: a stack of values to try, as (points, slices, elements).
+Points: TypeAlias = Mapping[int, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A float input whose gradient is checked."""
+
+    name: str
+    shape: Shape
+    dtype: HostDType
+    values: Floats  # Already rounded to `dtype`.
+    scales: Floats  # Where the ladder of steps starts, for each element.
+
+    @cached_property
+    def magnitudes(self) -> Floats:
+        return np.abs(finite(self.values))
+
+
+class Subject(ABC):
+    """A function and its backward pass, on one device and in one dtype."""
+
+    device: str
+    inputs: Sequence[Input]
+    # An input with more elements than this in a slice is sampled and probed along directions.
+    element_budget = 256
+    sample_size = 12
+    scales_are_known = False  # If so, there is no need to search the whole ladder of steps.
+
+    @abstractmethod
+    def call(self) -> tuple[Floats, HostDType]:
+        """The outputs at the inputs themselves, and the coarsest dtype used. May raise."""
+
+    @abstractmethod
+    def outputs_at(self, points: Points) -> Floats:
+        """The outputs at each point, as (points, slices, elements). NaN where the call raises."""
+
+    @abstractmethod
+    def gradients(self, upstream: Floats) -> list[Floats]:
+        """What the backward pass gives for each input. Errors are passed on."""
+
+    @abstractmethod
+    def gradients_at(self, points: Points, upstreams: Floats) -> list[Floats]:
+        """For each input a stack of gradients, one for each point. NaN where the call raises."""
+
+    @abstractmethod
+    def shaped_as_outputs(self, values: Floats) -> tuple[Floats, ...]: ...
+
+    def shaped_as_input(self, position: int, values: NDArray[Any]) -> NDArray[Any]:
+        return values.reshape(self.inputs[position].shape)
+
+    @cached_property
+    def _result(self) -> tuple[Floats, HostDType]:
+        return self.call()
+
+    @property
+    def output(self) -> Floats:
+        return self._result[0]
+
+    @property
+    def precision(self) -> HostDType:
+        """The coarsest dtype that the function is known to work in."""
+        return coarsest([self._result[1], *(x.dtype for x in self.inputs)])
+
+
+def coarsest(dtypes: Sequence[HostDType]) -> HostDType:
+    return min(dtypes, key=lambda dtype: dtype.itemsize)

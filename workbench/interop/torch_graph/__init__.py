@@ -1,0 +1,1 @@
+"""PyTorch's graphs as recordings. Start reading at `capture`."""
