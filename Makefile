@@ -10,8 +10,7 @@ FRONT_END := $(wildcard widgets/*.json) $(shell find widgets/src -type f)
 
 # LAB_ARGS and TEST_ARGS are passed on, as in: make test TEST_ARGS="-k wgpu"
 lab: $(READY)
-	$(BIN)/jupyter lab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS) \
-		notebooks/01-tour.ipynb
+	$(BIN)/workbench lab $(LAB_ARGS)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(TEST_ARGS)

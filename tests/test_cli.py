@@ -90,6 +90,7 @@ def test_check_of_named_ops_fails_on_a_wrong_gradient(adapter, capsys):
     ("arguments", "message"),
     [
         ("--op conv2d", "try nn.functional.conv2d"),
+        ("--devcie cpu", "unrecognized arguments: --devcie cpu"),
         ("--save report.txt", "must end in .json or .html"),
         ("--save no/such/folder/report.json", "does not exist"),
     ],

@@ -8,15 +8,19 @@ import argparse
 from collections.abc import Sequence
 
 import workbench
-from workbench.cli import check, doctor
+from workbench.cli import check, doctor, lab
 
-COMMANDS = {"check": check, "doctor": doctor}
+COMMANDS = {"lab": lab, "check": check, "doctor": doctor}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = _parser()
-    options = parser.parse_args(argv)
+    options, others = parser.parse_known_args(argv)
+    if "others" in options:  # The subcommand passes them on to another program.
+        options.others = others
+    elif others:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
     if options.command is None:
         parser.print_help()
         return 0
