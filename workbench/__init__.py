@@ -165,6 +165,7 @@ from workbench.tensor import Tensor
 if TYPE_CHECKING:
     from workbench import nn, optim, testing, utils
     from workbench.checks import check_statistics, gradcheck, stress_check
+    from workbench.grading import Exercise
     from workbench.recording import compare, load_recording, record
     from workbench.serialization import load, save
     from workbench.views import show
@@ -179,6 +180,7 @@ concatenate, divide, moveaxis, multiply, subtract = cat, div, movedim, mul, sub
 
 # Imported on first use, so that the engine starts quickly and runs with NumPy alone.
 _ON_FIRST_USE = {
+    "Exercise": "grading",
     "check_statistics": "checks",
     "gradcheck": "checks",
     "stress_check": "checks",
@@ -191,35 +193,36 @@ _ON_FIRST_USE = {
 }
 
 __all__ = [
-    "DeviceUnavailableError", "DoubleTensor", "FloatTensor", "Generator", "LongTensor", "Size",
-    "Tensor", "abs", "acos", "add", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax",
-    "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan", "atan2",
-    "autograd", "bernoulli", "bincount", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
-    "bmm", "bool", "broadcast_tensors", "broadcast_to", "cat", "cdist", "ceil", "check_statistics",
-    "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "compare",
-    "concat", "concatenate", "cos", "cosh", "count_nonzero", "cov", "cuda", "cumprod", "cumsum",
-    "default_generator", "det", "detach", "device", "devices", "diag", "diag_embed", "diagonal",
-    "diff", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like",
-    "enable_grad", "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float",
-    "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack", "from_numpy", "full",
-    "full_like", "func", "gather", "ge", "get_default_device", "get_default_dtype", "gradcheck",
-    "gt", "half", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode", "int",
-    "int32", "int64", "inverse", "is_floating_point", "is_grad_enabled", "is_tensor", "isclose",
-    "isfinite", "isinf", "isnan", "le", "lerp", "linalg", "linspace", "load", "load_recording",
-    "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt", "manual_seed",
-    "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min",
-    "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan",
-    "nan_to_num", "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal", "numel",
-    "ones", "ones_like", "optim", "outer", "permute", "pi", "pow", "prod", "rand", "rand_like",
-    "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal", "record",
-    "relu", "remainder", "repeat_interleave", "reshape", "result_type", "roll", "round", "rsqrt",
-    "save", "scatter", "scatter_add", "select", "set_default_device", "set_default_dtype",
-    "set_grad_enabled", "show", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split",
-    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "stress_check", "sub", "subtract",
-    "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "testing", "tile", "topk",
-    "trace", "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unique", "unsqueeze",
-    "utils", "var", "var_mean", "vstack", "where", "zeros", "zeros_like",
+    "DeviceUnavailableError", "DoubleTensor", "Exercise", "FloatTensor", "Generator", "LongTensor",
+    "Size", "Tensor", "abs", "acos", "add", "addcdiv", "addcmul", "addmm", "all", "allclose",
+    "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan",
+    "atan2", "autograd", "bernoulli", "bincount", "bitwise_and", "bitwise_not", "bitwise_or",
+    "bitwise_xor", "bmm", "bool", "broadcast_tensors", "broadcast_to", "cat", "cdist", "ceil",
+    "check_statistics", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack",
+    "compare", "concat", "concatenate", "cos", "cosh", "count_nonzero", "cov", "cuda", "cumprod",
+    "cumsum", "default_generator", "det", "detach", "device", "devices", "diag", "diag_embed",
+    "diagonal", "diff", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
+    "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten",
+    "flip", "float", "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack",
+    "from_numpy", "full", "full_like", "func", "gather", "ge", "get_default_device",
+    "get_default_dtype", "gradcheck", "gt", "half", "hstack", "iinfo", "index_add", "index_select",
+    "inf", "inference_mode", "int", "int32", "int64", "inverse", "is_floating_point",
+    "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "lerp", "linalg",
+    "linspace", "load", "load_recording", "log", "log1p", "log2", "log10", "log_softmax",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp",
+    "long", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean",
+    "median", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial",
+    "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "nn", "no_grad", "nonzero",
+    "norm", "normal", "numel", "ones", "ones_like", "optim", "outer", "permute", "pi", "pow",
+    "prod", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
+    "ravel", "reciprocal", "record", "relu", "remainder", "repeat_interleave", "reshape",
+    "result_type", "roll", "round", "rsqrt", "save", "scatter", "scatter_add", "select",
+    "set_default_device", "set_default_dtype", "set_grad_enabled", "show", "sigmoid", "sign", "sin",
+    "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean",
+    "stress_check", "sub", "subtract", "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh",
+    "tensor", "testing", "tile", "topk", "trace", "transpose", "tril", "triu", "trunc", "unbind",
+    "unflatten", "unique", "unsqueeze", "utils", "var", "var_mean", "vstack", "where", "zeros",
+    "zeros_like",
 ]  # fmt: skip
 
 

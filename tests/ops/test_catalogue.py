@@ -45,7 +45,7 @@ NOT_OPS = {
     """,
     "to the host": "Tensor.item Tensor.numpy Tensor.tolist load save",
     "tools": """
-        check_statistics compare gradcheck load_recording record show stress_check
+        Exercise check_statistics compare gradcheck load_recording record show stress_check
         linalg.LinAlgError
     """,
 }

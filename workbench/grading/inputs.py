@@ -1,0 +1,91 @@
+"""The inputs that answers are tried on."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.autograd.variable import is_tensor
+
+Arrays: TypeAlias = Sequence[NDArray[Any]]
+Interval: TypeAlias = tuple[float, float]
+Domain: TypeAlias = Interval | Sequence[Interval | None] | None
+
+MOST_ELEMENTS = 100_000
+# A few values may all fall on one side of a branch, so small inputs are drawn several times.
+ENOUGH_ELEMENTS, MOST_DRAWS = 12, 8
+
+
+def draw_inputs(calls: Sequence[Sequence[Any]], domain: Domain, seed: int) -> list[Arrays]:
+    """Each of `calls` has a shape or an array for each input. Floats are exact in float32."""
+    rng, drawn = np.random.default_rng(seed), list[Arrays]()
+    intervals = _intervals(domain, len(calls[0]))
+    for call in calls:
+        if not isinstance(call, tuple | list) or len(call) != len(intervals):
+            raise ValueError(
+                f"Exercise: each entry of also must list {len(intervals)} shapes, one for each "
+                f"input, as in also=[{list(calls[0])!r:.60}]; got {call!r:.60}"
+            )
+        sizes = [math.prod(_shape(each)) for each in call if not _is_array(each)]
+        if sum(sizes) > MOST_ELEMENTS:
+            raise ValueError(
+                f"Exercise: the inputs have {sum(sizes):,} elements, and {MOST_ELEMENTS:,} is the "
+                "most; small shapes such as (3, 5) show a mistake just as well"
+            )
+        for _ in range(min(math.ceil(ENOUGH_ELEMENTS / min(sizes, default=math.inf)), MOST_DRAWS)):
+            drawn.append([_values(*each, rng) for each in zip(call, intervals, strict=True)])
+        if not sizes:
+            drawn.append([_values(each, None, rng) for each in call])
+    return drawn
+
+
+def with_floats_in(dtype: str, arrays: Arrays) -> Arrays:
+    return [x.astype(dtype if x.dtype.kind == "f" else x.dtype) for x in arrays]
+
+
+def _is_array(given: object) -> bool:
+    return is_tensor(given) or isinstance(given, np.ndarray)
+
+
+def _shape(given: Any) -> tuple[int, ...]:
+    lengths = given if isinstance(given, tuple | list) else [given]
+    if not all(isinstance(n, Integral) and int(n) > 0 for n in lengths):
+        raise TypeError(
+            f"Exercise: expected a shape such as (3, 5), or an array, for each input; got "
+            f"{given!r:.60}. Fix other arguments inside the reference, with a lambda"
+        )
+    return tuple(map(int, lengths))
+
+
+def _values(given: Any, interval: Interval | None, rng: np.random.Generator) -> NDArray[Any]:
+    if _is_array(given):
+        return with_floats_in("float64", [np.asarray(given)])[0]
+    shape = _shape(given)
+    values = rng.normal(size=shape) if interval is None else rng.uniform(*interval, shape)
+    return np.asarray(values, np.float32).astype(np.float64)
+
+
+def _intervals(domain: Any, count: int) -> list[Interval | None]:
+    intervals = [domain] * count if domain is None or _is_interval(domain) else domain
+    if not (
+        isinstance(intervals, tuple | list)
+        and len(intervals) == count
+        and all(each is None or _is_interval(each) for each in intervals)
+    ):
+        raise ValueError(
+            "Exercise: domain must be (low, high) with finite low < high, or a list with such a "
+            f"pair or None for each of the {count} inputs; got {domain!r:.60}"
+        )
+    return list(intervals)
+
+
+def _is_interval(given: object) -> bool:
+    return (
+        isinstance(given, tuple | list)
+        and len(given) == 2
+        and all(isinstance(end, Real) and math.isfinite(end) for end in given)
+        and given[0] < given[1]
+    )

@@ -1,0 +1,201 @@
+"""Judging one answer: that it runs, then its values, its gradient and its second derivative."""
+
+import io
+import traceback
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.autograd import enable_grad
+from workbench.checks import Report
+from workbench.checks.conduct import describe
+from workbench.checks.subjects.isolation import isolated
+from workbench.grading.answers import Flaw, Form, Reading, readings_of, takes_upstream_first
+from workbench.grading.arrays import listed
+from workbench.grading.feedback import Verdict
+from workbench.grading.inputs import Arrays, with_floats_in
+from workbench.grading.reference import Reference
+from workbench.placement import get_default_device, set_default_device
+
+# A relative difference below this may come from float32 on the way, as in `wb.zeros(n)`.
+ROUNDING = 1e-4
+_PACKAGE = str(Path(__file__).parents[1])
+_BEST_FIRST = ("pass", "inconclusive", "not attempted", "fail")
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    mistake: str = ""
+    hint: str = ""
+    report: Report | None = None
+    behaviour: Arrays = ()  # The wrong numbers, by which one mistake is told from another.
+    error: Exception | None = None  # What the answer raised.
+
+    def behaves_as(self, other: "Judgement") -> bool:
+        if not self.behaviour:
+            return self.error is None and (self.mistake, self.hint) == (other.mistake, other.hint)
+        return len(self.behaviour) == len(other.behaviour) and all(
+            map(_agree, self.behaviour, other.behaviour)
+        )
+
+
+class Judge:
+    def __init__(
+        self, name: str, reference: Reference, inputs: Sequence[Arrays], order: int
+    ) -> None:
+        self.name, self.reference, self.inputs, self.order = name, reference, inputs, order
+
+    def judge(self, answer: Any, forms: Collection[Form]) -> Judgement:
+        """An answer that runs on arrays and on tensors is right if it is right on either."""
+        try:
+            readings = readings_of(answer, self.name, self.reference, forms)
+        except (Flaw, NotImplementedError) as error:
+            return _from_error(error)
+        found: list[Judgement] = []
+        with neutral_settings():
+            for reading in readings:
+                found.append(self._judge_reading(reading, is_first=not found))
+                if found[-1].verdict == "pass":
+                    break
+        best = min(found, key=_rank)
+        if best.verdict == "fail" and takes_upstream_first(answer):
+            order = ", ".join([*self.reference.names, "upstream"])
+            return Judgement("fail", "argument order", f"The arguments come as ({order}).")
+        return best
+
+    def _judge_reading(self, reading: Reading, is_first: bool) -> Judgement:
+        undecided = None
+        for order in range(1, self.order + 1):
+            for arrays in self.inputs:
+                found = self._try(reading, arrays, order, is_heard=is_first)
+                is_first = False
+                if _may_be_float32(found):
+                    second = self._try(reading, with_floats_in("float32", arrays), order, False)
+                    found = found if second.error else second
+                if found.verdict in ("fail", "not attempted"):
+                    return found
+                undecided = undecided or (found if found.verdict == "inconclusive" else None)
+        return undecided or found
+
+    def _try(self, reading: Reading, arrays: Arrays, order: int, is_heard: bool) -> Judgement:
+        """A print in the answer is heard once, and not for each of the checker's many calls."""
+        try:
+            with _muted(not is_heard):
+                values = reading.run(arrays)
+            if mismatch := _mismatch(values, listed(self.reference(*arrays))):
+                return Judgement("fail", "forward value", mismatch, behaviour=values)
+            with _muted(True):
+                return _from_report(reading.check(arrays, order), order)
+        except MemoryError:  # That says nothing about the gradient.
+            raise
+        except Exception as error:
+            return _from_error(error)
+        except SystemExit:
+            return Judgement("fail", "exits", "It calls exit(). Return the result instead.")
+
+
+@contextmanager
+def neutral_settings() -> Iterator[None]:
+    """A verdict does not depend on what the notebook has set, and leaves all that as it was."""
+    device = get_default_device()
+    set_default_device("cpu")
+    try:
+        with isolated(), enable_grad():
+            yield
+    finally:
+        set_default_device(device)
+
+
+class _Sink(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+@contextmanager
+def _muted(is_muted: bool) -> Iterator[None]:
+    if is_muted:
+        with redirect_stdout(_Sink()):
+            yield
+    else:
+        yield
+
+
+def _from_report(report: Report, order: int) -> Judgement:
+    row = next(row for row in report.rows if row.verdict == report.verdict)
+    if report.verdict == "pass":
+        return Judgement("pass", report=report)
+    if report.diagnosis is None:
+        hint = f"This is not marked wrong, but {row.reason}. {row.advice}."
+        return Judgement("inconclusive", hint=hint, report=report)
+    hint = report.diagnosis.message
+    if row.order == 2:  # The diagnosis may name a node that the exercise made, not the student.
+        hint = "The" + hint.partition(", the")[2] if hint.startswith("In Answer") else hint
+        hint = hint.replace("input_", "input ")
+    gradients = [each.analytic for each in row.comparisons]
+    return Judgement("fail", report.diagnosis.kind, hint, report, gradients)
+
+
+def _from_error(error: Exception) -> Judgement:
+    if isinstance(error, Flaw):
+        return Judgement("fail", error.mistake, str(error))
+    if isinstance(error, NotImplementedError):
+        return Judgement("not attempted", hint=str(error))
+    if "ellipsis" in str(error).lower() and not isinstance(error, IndexError):
+        return Judgement("not attempted", hint="Replace the ... with your code.")
+    hint = f"It raises {describe(error):.300}."
+    if (frame := _own_frame(error)) and frame.line:
+        hint += f"\nLine {frame.lineno}: {frame.line:.200}"
+    return Judgement("fail", f"raises {type(error).__name__}", hint, error=error)
+
+
+def _own_frame(error: Exception) -> traceback.FrameSummary | None:
+    """The innermost line that is the student's."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    own = (x for x in frames if not x.filename.startswith(_PACKAGE))
+    return next((x for x in own if "-packages" not in x.filename), None)
+
+
+def _rank(found: Judgement) -> tuple[object, ...]:
+    """Among readings that fail, the one that got furthest is what the student meant."""
+    frame = found.error and _own_frame(found.error)
+    is_about_types = isinstance(found.error, AttributeError | TypeError)
+    line = (frame.lineno or 0) if frame else 0
+    is_vague = found.mistake == "unknown"
+    has_raised = found.error is not None
+    verdict = _BEST_FIRST.index(found.verdict)
+    return verdict, has_raised, is_about_types, -line, found.report is None, is_vague
+
+
+def _may_be_float32(found: Judgement) -> bool:
+    """Right code may round to float32, or refuse to mix it with float64."""
+    if found.error is not None or found.verdict == "inconclusive":
+        return True
+    rows = found.report.rows if found.report is not None else ()
+    return found.verdict == "fail" and any(
+        row.verdict == "fail" and row.error < ROUNDING for row in rows
+    )
+
+
+def _mismatch(values: Arrays, expected: Arrays) -> str | None:
+    shapes, wanted = (", ".join(str(y.shape) for y in each) for each in (values, expected))
+    if shapes != wanted:
+        return f"The forward pass gives shape {shapes}, where {wanted} is expected."
+    for ours, theirs in zip(values, expected, strict=True):
+        if not _agree(ours, theirs):
+            at = np.nan_to_num(np.abs(ours - theirs), nan=np.inf).argmax()
+            return (
+                f"The forward pass computes another function: it gives {ours.flat[at]:.6g} where "
+                f"{theirs.flat[at]:.6g} is expected. Mend that before the gradient."
+            )
+    return None
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    size = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+    return bool(
+        ours.shape == theirs.shape
+        and np.allclose(ours, theirs, ROUNDING / 10, ROUNDING / 10 * size, equal_nan=True)
+    )

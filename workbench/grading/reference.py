@@ -1,0 +1,61 @@
+"""The instructor's forward function, written in tensor ops or in NumPy."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.autograd import Function
+from workbench.checks import Report, gradcheck
+from workbench.grading.arrays import listed, on_host, to_numpy, to_workbench, tracked
+from workbench.grading.inputs import Arrays
+
+
+class Reference:
+    """Calling it takes NumPy arrays and gives NumPy arrays, whatever it is written in."""
+
+    def __init__(self, forward: Any, sample: Arrays) -> None:
+        is_function = isinstance(forward, type) and issubclass(forward, Function)
+        self._forward: Callable[..., Any] = forward.apply if is_function else forward
+        self.names = _input_names(forward.forward if is_function else forward, len(sample))
+        # The checker names inputs in its diagnosis as the signature does.
+        self.__signature__ = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in self.names]
+        )
+        self.is_numpy = self._is_numpy(sample)
+
+    def __call__(self, *arrays: NDArray[Any]) -> Any:
+        result = self._forward(*map(to_numpy if self.is_numpy else to_workbench, arrays))
+        outputs = tuple(map(on_host, listed(result)))
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def check(self, arrays: Arrays, order: int) -> Report:
+        """NumPy gives no gradient, so there a backward pass of zeros is checked in its place."""
+        if self.is_numpy:
+            return gradcheck(self, *arrays, backward=lambda *_: [None] * len(arrays))
+        return gradcheck(self._forward, *tracked(to_workbench, arrays), order=order)
+
+    def _is_numpy(self, sample: Arrays) -> bool:
+        """NumPy functions take tensors too, but cut the graph: so tensors must give a gradient."""
+        try:
+            outputs = listed(self._forward(*map(to_numpy, sample)))
+        except Exception:
+            return False
+        if not all(isinstance(y, np.ndarray | np.floating | float) for y in outputs):
+            return False
+        with suppress(Exception):
+            return gradcheck(self._forward, *tracked(to_workbench, sample)).verdict == "fail"
+        return True
+
+
+def _input_names(forward: Callable[..., Any], count: int) -> list[str]:
+    with suppress(TypeError, ValueError):  # Some built-in functions have no signature.
+        parameters = inspect.signature(forward).parameters.values()
+        names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        names = [name for name in names if name not in ("ctx", "self")]
+        if len(names) >= count:
+            return names[:count]
+    return ["x"] if count == 1 else [f"x{position}" for position in range(count)]
