@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 FRONT_END := $(wildcard widgets/*.json) $(shell find widgets/src -type f)
 
-.PHONY: lab test lint peers bench constraints install
+.PHONY: lab test test-install lint peers bench constraints install
 
 # LAB_ARGS and TEST_ARGS are passed on, as in: make test TEST_ARGS="-k wgpu"
 lab: $(READY)
@@ -14,6 +14,10 @@ lab: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(TEST_ARGS)
+
+# Installs from a wheel and from a git URL. Not beside `make test`: it rebuilds the front end.
+test-install: $(READY)
+	UV=$(abspath $(UV)) $(BIN)/pytest tests/install --numprocesses 2 --dist loadgroup $(TEST_ARGS)
 
 # Needs npm on PATH.
 lint: $(READY)
@@ -33,10 +37,12 @@ bench: peers
 	$(BIN)/python -m benchmarks.var_std
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.first_picture
+	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --group bench
+	$(BIN)/python -m benchmarks.wgpu
 
 constraints: | $(UV)
-	$(UV) pip compile pyproject.toml --group dev --group peers --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file constraints.txt
+	$(UV) pip compile pyproject.toml --group dev --group peers --group bench --universal \
+		--python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt
 
 install: $(READY)
 
