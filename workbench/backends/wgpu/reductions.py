@@ -26,6 +26,8 @@ from workbench.backends.wgpu.device import Device, check_count
 from workbench.backends.wgpu.shaders import Kernel
 
 FAN_IN = 64
+FAN_OUT = 32  # The most elements of a gradient that one thread writes.
+WARP = 32  # A GPU serves this many neighbouring threads at once, if their items lie side by side.
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 # The fields of a Summary in summary.wgsl, and of the Partial in moments.wgsl that extends it.
 SUMMARY_FIELDS, PARTIAL_FIELDS = 4, 7
@@ -72,18 +74,12 @@ def moments_backward(
     divisor: float,
     root: bool,
 ) -> DeviceArray:
-    rank = len(x.shape)
-    route = params.strided_route(
-        x.shape,
-        x.strides,
-        broadcast_strides(upstream.shape, upstream.strides, rank),
-        broadcast_strides(summaries.shape[:-1], summaries.strides[:-1], rank),
-    )
+    threads, route = _plan_backward(x.shape, x.strides, upstream.shape, upstream.strides)
     settings = params.number(divisor, x.dtype) + params.words(root)
     gradient = device.empty(x.shape, x.dtype)
     device.launch(
         Kernel("moments_backward", x.dtype, x.dtype),
-        x.size,
+        threads,
         params.origin(x.offset, upstream.offset) + route + settings,
         [gradient],
         [x, upstream, summaries],
@@ -130,7 +126,8 @@ def _plan(shape: Shape, strides: Strides, dims: Dims) -> Pass:
     reduced = merge_axes(_in_memory_order(axes[dim] for dim in dims)) or [(1, (0,))]
     length, (stride,) = longest = max(reduced, key=lambda axis: axis[0])
     reduced.remove(longest)
-    parts = -(-length // FAN_IN)
+    inner = math.prod(size for size, (step,) in kept + reduced if 0 < abs(step) < abs(stride))
+    parts, split = _split(length, stride, inner, FAN_IN, FAN_IN)
 
     sizes = (*[size for size, _ in kept + reduced], parts)
     reading = (*[step for _, (step,) in kept + reduced], stride)
@@ -138,8 +135,38 @@ def _plan(shape: Shape, strides: Strides, dims: Dims) -> Pass:
     threads = axes_of(sizes, reading, contiguous_strides(sizes), part_index)
     # Neighbouring threads should read neighbouring memory: those of one row when summing rows,
     # and those of different columns when summing columns.
-    route = params.route(_in_memory_order(threads)) + params.words(length, parts, stride, 0)
+    route = params.route(_in_memory_order(threads)) + split
     return Pass(math.prod(sizes[: len(kept)]), math.prod(sizes[len(kept) :]), route)
+
+
+@lru_cache(maxsize=1024)
+def _plan_backward(
+    shape: Shape, strides: Strides, kept: Shape, upstream_strides: Strides
+) -> tuple[int, bytes]:
+    """The threads and their route. Each takes several elements along the longest reduced axis."""
+    summary_strides = contiguous_strides((*kept, SUMMARY_FIELDS))[:-1]
+    per_slice = [
+        broadcast_strides(kept, own, len(kept)) for own in (upstream_strides, summary_strides)
+    ]
+    axes = [*merge_axes(axes_of(shape, strides, *per_slice)), (1, (0, 0, 0))]
+    reduced = [dim for dim, (_, steps) in enumerate(axes) if not steps[2]]
+    dim = max(reduced, key=lambda dim: axes[dim][0])
+    length, steps = axes[dim]
+    inner = math.prod(size for size, _ in axes[dim + 1 :])
+    parts, split = _split(length, steps[0], inner, 4, FAN_OUT)
+    axes[dim] = parts, steps
+    route = params.route(axes) + split + params.words(parts, inner)
+    return math.prod(size for size, _ in axes), route
+
+
+def _split(length: int, stride: int, inner: int, fewest: int, most: int) -> tuple[int, bytes]:
+    """The number of parts, and the Split of share.wgsl. `inner` threads stand between two parts.
+
+    An axis gets enough lanes to fill a warp, unless each would have under `fewest` items.
+    """
+    lanes = min(-(-WARP // inner), -(-length // fewest))
+    blocks, rest = divmod(length, lanes * most)
+    return blocks * lanes + min(rest, lanes), params.words(length, stride, lanes, most)
 
 
 def _in_memory_order(axes: Iterable[Axis]) -> list[Axis]:

@@ -1,4 +1,8 @@
-// One pass of a sum, product, maximum or minimum.
+// One pass of a sum, product, maximum or minimum. The walk gives a thread's first item (x), its
+// result (y) and its part (z).
+//
+// Items are combined in pairs, so each meets few roundings. Kahan's method is no use here:
+// compilers optimise it away.
 // include share.wgsl
 
 struct Params {
@@ -10,23 +14,30 @@ struct Params {
 @group(0) @binding(0) var<storage, read_write> results: array<Target>;
 @group(1) @binding(0) var<storage, read> values: array<Source>;
 
-fn combine(a: Value, b: Value) -> Value { return $variant(a, b); }
+// `b` starts at item k, if there is one. With no identity to pad with, a maximum needs no −Inf.
+fn combine(a: Value, b: Value, share: Share, k: u32) -> Value {
+    return select(a, $variant(a, b), k < share.items);
+}
 
-// Starting from an item rather than an identity means that a maximum needs no −Inf.
-fn combine_batch(share: Share, first: u32) -> Value {
-    var result = load(values[share.start + first * share.stride]);
-    for (var k = first + 1u; k < min(first + BATCH, share.items); k++) {
-        result = combine(result, load(values[share.start + k * share.stride]));
-    }
-    return result;
+fn two(share: Share, k: u32) -> Value {
+    return combine(item_at(share, k), item_at(share, k + 1u), share, k + 1u);
+}
+
+fn four(share: Share, k: u32) -> Value {
+    return combine(two(share, k), two(share, k + 2u), share, k + 2u);
+}
+
+fn eight(share: Share, k: u32) -> Value {
+    return combine(four(share, k), four(share, k + 4u), share, k + 4u);
 }
 
 fn run(thread: u32) {
-    let share = share_of(thread);
+    let at = locate(thread);
+    let share = share_of(at.z, at.x, params.split.stride);
     var result = Value();
-    for (var first = 0u; first < share.items; first += BATCH) {
-        let batch = combine_batch(share, first);
-        result = select(combine(result, batch), batch, first == 0u);
+    for (var k = 0u; k < share.items; k += 8u) {
+        let batch = eight(share, k);
+        result = select($variant(result, batch), batch, k == 0u);
     }
-    results[share.result] = store(result);
+    results[at.y] = store(result);
 }

@@ -9,13 +9,13 @@ struct Walk {
 fn locate(index: u32) -> vec3<u32> {
     var at = params.walk.origin;
     var rest = index;
-    var dim = 0u;
+    var axis = params.walk.axes[0];
     // The outermost axis needs no division, so contiguous operands need none at all.
-    for (; dim + 1u < params.walk.rank; dim++) {
-        let axis = params.walk.axes[dim];
+    for (var dim = 1u; dim < params.walk.rank; dim++) {
         let outer = rest / axis.w;
         at += (rest - outer * axis.w) * axis.xyz;
         rest = outer;
+        axis = params.walk.axes[dim];
     }
-    return at + rest * params.walk.axes[dim].xyz;
+    return at + rest * axis.xyz;
 }
