@@ -8,9 +8,9 @@ import argparse
 from collections.abc import Sequence
 
 import workbench
-from workbench.cli import check, doctor, lab
+from workbench.cli import check, doctor, grade, lab
 
-COMMANDS = {"lab": lab, "check": check, "doctor": doctor}
+COMMANDS = {"lab": lab, "check": check, "grade": grade, "doctor": doctor}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -52,11 +52,14 @@ class Reading(ABC):
     @abstractmethod
     def check(self, arrays: Arrays, order: int) -> Report: ...
 
+    def reworded(self, diagnosis: str) -> str:
+        return diagnosis
+
 
 class Differentiable(Reading):
     def run(self, arrays: Arrays) -> Arrays:
         inputs = tracked(self.convert, arrays)
-        outputs = listed(_filled_in("It", self._watched()(*inputs)))
+        outputs = listed(_filled_in("It", self._watched()(*[x.clone() for x in inputs])))
         if not all(hasattr(y, "requires_grad") for y in outputs):
             kinds = ", ".join(type(y).__name__ for y in outputs)
             hint = f"It returns {kinds}. Return a tensor, computed from the inputs in tensor ops."
@@ -103,6 +106,11 @@ class Backward(Reading):
                 "too: write it in workbench's tensor ops.",
             )
         return gradcheck(self._as_function().apply, *tracked(to_workbench, arrays), order=2)
+
+    def reworded(self, diagnosis: str) -> str:
+        """Without the names of the Function that `check` made, which the student never saw."""
+        text = re.sub(r"^In AnswerBackward.*?, (\w)", lambda found: found[1].upper(), diagnosis)
+        return re.sub(r"\binput_(\d+)", lambda found: self.reference.names[int(found[1])], text)
 
     def _on_arrays(self, *arguments: Any) -> list[NDArray[Any] | None]:
         *arrays, upstream = arguments
@@ -181,9 +189,9 @@ def readings_of(
     return [Differentiable(answer, reference, each) for each in tensor_kinds()]
 
 
-def takes_upstream_first(answer: Any) -> bool:
+def takes_upstream_first(answer: Any, reference: Reference) -> bool:
     names = _parameters(answer)
-    says_so = [bool(_SAYS_UPSTREAM.fullmatch(name)) for name in names]
+    says_so = [bool(_SAYS_UPSTREAM.fullmatch(x)) and x not in reference.names for x in names]
     return len(names) > 1 and says_so[0] and not any(says_so[1:])
 
 

@@ -15,7 +15,7 @@ from workbench.checks.verdicts import SHARP
 from workbench.grading.answers import FORMS, Form
 from workbench.grading.arrays import listed
 from workbench.grading.feedback import Feedback
-from workbench.grading.inputs import Arrays, Domain, draw_inputs
+from workbench.grading.inputs import Arrays, Domain, draw_inputs, with_floats_in
 from workbench.grading.judging import Judge, Judgement, neutral_settings
 from workbench.grading.reference import Reference
 
@@ -114,16 +114,21 @@ class Exercise:
 
     @cached_property
     def _judge(self) -> Judge:
+        """In float64, unless the reference holds float32 tensors that refuse to mix with it."""
         with neutral_settings():
-            reference = Reference(self._forward, self._inputs[0])
-        return Judge(self.name, reference, self._inputs, self.order)
+            inputs, reference = self._inputs, Reference(self._forward, self._inputs[0])
+            try:
+                reference(*inputs[0])
+            except Exception:
+                inputs = [with_floats_in("float32", arrays) for arrays in inputs]
+        return Judge(self.name, reference, inputs, self.order)
 
     @cached_property
     def _known_wrong(self) -> list[tuple[WrongAnswer, Judgement]]:
         return [(each, self._judge.judge(each.answer, FORMS)) for each in self._wrong]
 
     def _test_itself(self, solution: Any) -> None:
-        for arrays in self._inputs:
+        for arrays in self._judge.inputs:
             self._test_reference(arrays)
         if solution is not None:
             found = self._judge.judge(solution, self._forms)

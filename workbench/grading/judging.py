@@ -1,10 +1,12 @@
 """Judging one answer: that it runs, then its values, its gradient and its second derivative."""
 
 import io
-import traceback
+import linecache
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from types import TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,14 @@ from workbench.autograd import enable_grad
 from workbench.checks import Report
 from workbench.checks.conduct import describe
 from workbench.checks.subjects.isolation import isolated
-from workbench.grading.answers import Flaw, Form, Reading, readings_of, takes_upstream_first
+from workbench.grading.answers import (
+    Backward,
+    Flaw,
+    Form,
+    Reading,
+    readings_of,
+    takes_upstream_first,
+)
 from workbench.grading.arrays import listed
 from workbench.grading.feedback import Verdict
 from workbench.grading.inputs import Arrays, with_floats_in
@@ -22,8 +31,8 @@ from workbench.placement import get_default_device, set_default_device
 
 # A relative difference below this may come from float32 on the way, as in `wb.zeros(n)`.
 ROUNDING = 1e-4
-_PACKAGE = str(Path(__file__).parents[1])
-_BEST_FIRST = ("pass", "inconclusive", "not attempted", "fail")
+_LIBRARIES = tuple(f"{x}{os.sep}" for x in (Path(__file__).parents[1], Path(os.__file__).parent))
+_BEST_FIRST = ("pass", "inconclusive", "fail", "not attempted")
 
 
 class Judgement(NamedTuple):
@@ -35,7 +44,7 @@ class Judgement(NamedTuple):
     error: Exception | None = None  # What the answer raised.
 
     def behaves_as(self, other: "Judgement") -> bool:
-        if not self.behaviour:
+        if not self.behaviour:  # It failed before any number was compared.
             return self.error is None and (self.mistake, self.hint) == (other.mistake, other.hint)
         return len(self.behaviour) == len(other.behaviour) and all(
             map(_agree, self.behaviour, other.behaviour)
@@ -61,7 +70,8 @@ class Judge:
                 if found[-1].verdict == "pass":
                     break
         best = min(found, key=_rank)
-        if best.verdict == "fail" and takes_upstream_first(answer):
+        is_backward = isinstance(readings[0], Backward)
+        if best.verdict == "fail" and is_backward and takes_upstream_first(answer, self.reference):
             order = ", ".join([*self.reference.names, "upstream"])
             return Judgement("fail", "argument order", f"The arguments come as ({order}).")
         return best
@@ -74,7 +84,8 @@ class Judge:
                 is_first = False
                 if _may_be_float32(found):
                     second = self._try(reading, with_floats_in("float32", arrays), order, False)
-                    found = found if second.error else second
+                    if second.verdict == "pass" or (found.error and not second.error):
+                        found = second
                 if found.verdict in ("fail", "not attempted"):
                     return found
                 undecided = undecided or (found if found.verdict == "inconclusive" else None)
@@ -88,7 +99,7 @@ class Judge:
             if mismatch := _mismatch(values, listed(self.reference(*arrays))):
                 return Judgement("fail", "forward value", mismatch, behaviour=values)
             with _muted(True):
-                return _from_report(reading.check(arrays, order), order)
+                return _from_report(reading.check(arrays, order), reading)
         except MemoryError:  # That says nothing about the gradient.
             raise
         except Exception as error:
@@ -123,17 +134,14 @@ def _muted(is_muted: bool) -> Iterator[None]:
         yield
 
 
-def _from_report(report: Report, order: int) -> Judgement:
+def _from_report(report: Report, reading: Reading) -> Judgement:
     row = next(row for row in report.rows if row.verdict == report.verdict)
     if report.verdict == "pass":
         return Judgement("pass", report=report)
     if report.diagnosis is None:
         hint = f"This is not marked wrong, but {row.reason}. {row.advice}."
         return Judgement("inconclusive", hint=hint, report=report)
-    hint = report.diagnosis.message
-    if row.order == 2:  # The diagnosis may name a node that the exercise made, not the student.
-        hint = "The" + hint.partition(", the")[2] if hint.startswith("In Answer") else hint
-        hint = hint.replace("input_", "input ")
+    hint = reading.reworded(report.diagnosis.message)
     gradients = [each.analytic for each in row.comparisons]
     return Judgement("fail", report.diagnosis.kind, hint, report, gradients)
 
@@ -145,38 +153,40 @@ def _from_error(error: Exception) -> Judgement:
         return Judgement("not attempted", hint=str(error))
     if "ellipsis" in str(error).lower() and not isinstance(error, IndexError):
         return Judgement("not attempted", hint="Replace the ... with your code.")
+    if isinstance(error, RuntimeError) and "returned a gradient of shape" in str(error):
+        return Judgement("fail", "gradient shape", f"{error}.")
     hint = f"It raises {describe(error):.300}."
-    if (frame := _own_frame(error)) and frame.line:
-        hint += f"\nLine {frame.lineno}: {frame.line:.200}"
+    if own := _own_entries(error):
+        file, line = own[-1].tb_frame.f_code.co_filename, own[-1].tb_lineno
+        if text := linecache.getline(file, line).strip():
+            hint += f"\nLine {line}: {text:.200}"
     return Judgement("fail", f"raises {type(error).__name__}", hint, error=error)
 
 
-def _own_frame(error: Exception) -> traceback.FrameSummary | None:
-    """The innermost line that is the student's."""
-    frames = reversed(traceback.extract_tb(error.__traceback__))
-    own = (x for x in frames if not x.filename.startswith(_PACKAGE))
-    return next((x for x in own if "-packages" not in x.filename), None)
+def _own_entries(error: Exception) -> list[TracebackType]:
+    """The part of the traceback that is in the student's code, outermost first."""
+    entries, entry = [], error.__traceback__
+    while entry:
+        file = entry.tb_frame.f_code.co_filename
+        if not file.startswith(_LIBRARIES) and "-packages" not in file:
+            entries.append(entry)
+        entry = entry.tb_next
+    return entries
 
 
 def _rank(found: Judgement) -> tuple[object, ...]:
-    """Among readings that fail, the one that got furthest is what the student meant."""
-    frame = found.error and _own_frame(found.error)
-    is_about_types = isinstance(found.error, AttributeError | TypeError)
-    line = (frame.lineno or 0) if frame else 0
-    is_vague = found.mistake == "unknown"
-    has_raised = found.error is not None
-    verdict = _BEST_FIRST.index(found.verdict)
-    return verdict, has_raised, is_about_types, -line, found.report is None, is_vague
+    """Among readings that do not pass, the one that got furthest is what the student meant."""
+    if found.error is None:
+        return 0, _BEST_FIRST.index(found.verdict), found.report is None, found.mistake == "unknown"
+    progress = [-entry.tb_lasti for entry in _own_entries(found.error)]
+    return 1, progress, isinstance(found.error, AttributeError | TypeError)
 
 
 def _may_be_float32(found: Judgement) -> bool:
     """Right code may round to float32, or refuse to mix it with float64."""
-    if found.error is not None or found.verdict == "inconclusive":
-        return True
     rows = found.report.rows if found.report is not None else ()
-    return found.verdict == "fail" and any(
-        row.verdict == "fail" and row.error < ROUNDING for row in rows
-    )
+    is_slight = any(row.verdict == "fail" and row.error < ROUNDING for row in rows)
+    return is_slight or found.error is not None or found.verdict == "inconclusive"
 
 
 def _mismatch(values: Arrays, expected: Arrays) -> str | None:

@@ -1,0 +1,178 @@
+"""Grading many submissions at once, each in processes of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from workbench.grading.gradebook import Result
+from workbench.grading.submissions import Submission
+
+_WARDEN = Path(__file__).with_name("warden.py")
+_ENVIRONMENT = {
+    "MPLBACKEND": "Agg",  # plt.show() must not wait for a window to close.
+    "PYTHONBREAKPOINT": "0",
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+    # Idle threads spin, which would count as the student's time.
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    megabytes: float
+    allowance: float = 0.0  # More seconds, for the checker's own work on this machine.
+
+
+class Batch:
+    """`results` has every row at all times, so that it can be saved after an interrupt too."""
+
+    def __init__(
+        self, exercise_file: Path, submissions: Sequence[Submission], limits: Limits
+    ) -> None:
+        self._exercise_file, self._limits = exercise_file.resolve(), limits
+        self._submissions = submissions
+        self._results = {
+            (each, name): Result(each.student, each.file, name, "not graded")
+            for each in submissions
+            for name in each.exercises
+        }
+        self._stopping = threading.Event()
+
+    @property
+    def results(self) -> list[Result]:
+        return list(self._results.values())
+
+    def run(self, jobs: int, on_progress: Callable[[int], None]) -> None:
+        """`on_progress` is given the number of finished submissions, several times a second."""
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            pending = {pool.submit(self._grade, each) for each in self._submissions}
+            while pending:
+                done, pending = wait(pending, timeout=0.2)
+                for future in done:
+                    future.result()
+                on_progress(len(self._submissions) - len(pending))
+        finally:
+            self._stopping.set()
+            pool.shutdown(cancel_futures=True)
+
+    def _grade(self, submission: Submission) -> None:
+        remaining = list(submission.exercises)
+        # An answer that hangs or crashes costs only its own exercise: the others get a new worker.
+        while remaining and not self._stopping.is_set():
+            for found in self._attempt(submission, remaining):
+                result = Result(submission.student, submission.file, **found)
+                notes = f"{result.notes} {submission.notes}".strip()
+                self._results[submission, result.exercise] = result._replace(notes=notes)
+                remaining.remove(result.exercise)
+
+    def _attempt(self, submission: Submission, names: list[str]) -> list[dict[str, Any]]:
+        """The fields of a result for at least one of the exercises, unless grading is stopped."""
+        if submission.problem:
+            failure = {"verdict": "error", "mistake": "no code", "hint": submission.problem}
+            return [{"exercise": name} | failure for name in names]
+        run = self._run_worker(submission, names)
+        found = {name: run[f"result {name}"] for name in names if f"result {name}" in run}
+        if run["limit"] != "stopped" and len(found) < len(names):
+            blamed = [run["checking"]] if "checking" in run else names
+            # A long training run, say, leaves the score to a person, who should hear of the answer.
+            retries = run.get("has_answers") and "checking" not in run
+            shorter = self._run_worker(submission, names, run["statement"]) if retries else {}
+            for name in blamed:
+                found[name] = self._failure(run) | {"notes": _so_far(shorter.get(f"result {name}"))}
+        return [x | {"exercise": name, "seconds": run["seconds"]} for name, x in found.items()]
+
+    def _run_worker(
+        self, submission: Submission, names: list[str], stop_at: int | None = None
+    ) -> dict[str, Any]:
+        """What the worker last wrote under each key of its journal, and how it ended."""
+        with TemporaryDirectory(prefix="workbench-grade-", ignore_cleanup_errors=True) as scratch:
+            job, journal, desk = (Path(scratch, name) for name in ("job", "journal", "desk"))
+            settings = {
+                "command": [sys.executable, "-P", "-m", "workbench.grading.worker", str(job)],
+                "exercise_file": str(self._exercise_file),
+                "grader_folder": os.getcwd(),
+                "exercises": names,
+                "path": str(submission.path.absolute()),
+                "has_own_folder": "/" in submission.file,
+                "stop_at": stop_at,
+                "journal": str(journal),
+                "seconds": self._limits.seconds + self._limits.allowance,
+                "bytes": self._limits.megabytes * 2**20,
+            }
+            job.write_text(json.dumps(settings))
+            desk.mkdir()
+            ending = self._run_warden(job, desk)
+            return _read_journal(journal) | ending
+
+    def _run_warden(self, job: Path, desk: Path) -> dict[str, Any]:
+        # The worker runs in another folder, and must find the workbench that is running here.
+        places = os.pathsep.join(map(os.path.abspath, sys.path))
+        paths = {"PYTHONPATH": places, "TMPDIR": str(desk)}
+        with subprocess.Popen(
+            [sys.executable, "-P", str(_WARDEN), str(job)],
+            cwd=desk,
+            env=os.environ | _ENVIRONMENT | paths,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # Ctrl-C is for the grader alone, or it would be taken for a submission's crash.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        ) as warden:
+            assert warden.stdin is not None
+            assert warden.stdout is not None
+            while warden.poll() is None:
+                if self._stopping.wait(0.02):
+                    warden.stdin.close()
+                    warden.wait()
+            if warden.returncode == 0:
+                ending: dict[str, Any] = json.loads(warden.stdout.read())
+                return ending
+            if sys.platform != "win32":  # The warden was killed, and could not clear up.
+                with suppress(OSError):
+                    os.killpg(warden.pid, signal.SIGKILL)
+            return {"limit": "", "status": warden.returncode, "seconds": None}
+
+    def _failure(self, run: dict[str, Any]) -> dict[str, str]:
+        place, status = run.get("place", "before it began"), run["status"]
+        if "failure" in run:
+            return {"verdict": "error", **run["failure"]}
+        if run["limit"] == "time":
+            mistake = "timeout"
+            hint = f"It was still running after {self._limits.seconds:g} s, {place}."
+        elif run["limit"] == "memory" or "is_out_of_memory" in run:
+            mistake = "out of memory"
+            hint = f"It needed more than {self._limits.megabytes:g} MB, {place}."
+        elif -signal.NSIG < status < 0:
+            mistake, hint = "crash", f"Python was ended {place}: {signal.strsignal(-status)}."
+        else:
+            mistake, hint = "exits", f"Python exited with status {status}, {place}."
+        return {"verdict": "error", "mistake": mistake, "hint": hint}
+
+
+def _so_far(result: dict[str, str] | None) -> str:
+    if result is None:
+        return ""
+    mistake = f" ({result['mistake']})" if result["mistake"] else ""
+    return f"Run only up to there, it gets: {result['verdict']}{mistake}."
+
+
+def _read_journal(journal: Path) -> dict[str, Any]:
+    latest: dict[str, Any] = {}
+    with suppress(OSError, ValueError):  # There may be none, or its last line may be cut short.
+        for line in journal.read_bytes().splitlines():
+            latest |= json.loads(line)
+    return latest

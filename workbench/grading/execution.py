@@ -1,0 +1,138 @@
+"""Running a submission from top to bottom, with no kernel, for the names that it defines."""
+
+import __future__
+
+import ast
+import inspect
+import linecache
+import shlex
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from workbench.checks.conduct import describe
+from workbench.grading.cells import Cell
+
+# These magics wrap code that may define something. Any other, and any shell escape, is passed over.
+_RUN_THEIR_CODE = ("time", "capture", "prun")
+
+
+class Mishap(NamedTuple):
+    mistake: str
+    message: str
+    source: str  # The code that did not run to its end.
+
+
+class Execution:
+    """A statement that raises costs only itself: a missing data file must not hide an answer."""
+
+    def __init__(self, path: Path, may_run: Callable[[str], bool]) -> None:
+        """`may_run` is told the place of each top-level statement, and can pass it over."""
+        self.mishaps: list[Mishap] = []
+        self._path, self._may_run = path, may_run
+        self._flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        self._cell = Cell(None, "")
+        self.names: dict[str, Any] = {}
+
+    def run(self, cells: list[Cell]) -> None:
+        # A script is as if imported, so what it keeps under `if __name__ == ...` does not run.
+        is_script = any(cell.number is None for cell in cells)
+        module = ModuleType("submission" if is_script else "__main__")
+        sys.modules[module.__name__] = module
+        self.names = vars(module)
+        self.names.update(
+            __file__=str(self._path),
+            get_ipython=lambda: _Shell(self),
+            display=lambda *values, **options: None,
+        )
+        for self._cell in cells:
+            try:
+                self.run_source(self._cell.source)
+            except SystemExit:
+                continue
+
+    def run_source(self, source: str) -> None:
+        file = self._path.name if self._cell.number is None else f"<cell {self._cell.number}>"
+        try:
+            source, tree = _parsed(source, file)
+        except (SyntaxError, ValueError, RecursionError) as error:
+            what = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+            where = self._place(getattr(error, "lineno", None) or 1)
+            self.mishaps.append(Mishap("syntax error", f"{what} ({where})", source))
+            return
+        lines = source.split("\n")
+        linecache.cache[file] = (len(source), None, [f"{line}\n" for line in lines], file)
+        for statement in tree.body:
+            if not self._may_run(where := self._place(statement.lineno)):
+                continue
+            try:
+                self._run_statement(statement, file)
+            except MemoryError:
+                raise
+            except SystemExit:
+                rest = "\n".join(lines[statement.lineno - 1 :])
+                self.mishaps.append(Mishap("exits", f"It calls exit() ({where})", rest))
+                raise
+            except BaseException as error:
+                text = "\n".join(lines[statement.lineno - 1 : statement.end_lineno])
+                kind = type(error).__name__
+                what = describe(error) if isinstance(error, Exception) else kind
+                self.mishaps.append(Mishap(f"raises {kind}", f"{what:.200} ({where})", text))
+
+    def _run_statement(self, statement: ast.stmt, file: str) -> None:
+        code = compile(ast.Module([statement], []), file, "exec", self._flags, dont_inherit=True)
+        self._flags |= code.co_flags & __future__.annotations.compiler_flag
+        result = eval(code, self.names)
+        if code.co_flags & inspect.CO_COROUTINE:
+            self._loop.run_until_complete(result)
+
+    @cached_property
+    def _loop(self) -> Any:
+        import asyncio
+
+        return asyncio.new_event_loop()
+
+    def _place(self, line: int) -> str:
+        number = self._cell.number
+        return f"line {line}" if number is None else f"code cell {number}, line {line}"
+
+
+def _parsed(source: str, file: str) -> tuple[str, ast.Module]:
+    try:
+        return source, ast.parse(source, file)
+    except SyntaxError:
+        from IPython.core import inputtransformer2  # Slow to import, and seldom needed.
+
+        manager: Any = inputtransformer2.TransformerManager
+        source = manager().transform_cell(source)
+        return source, ast.parse(source, file)
+
+
+class _Shell:
+    """Stands in for IPython, to which each magic and shell escape has become a call."""
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+
+    def run_line_magic(self, name: str, line: str) -> Any:
+        if name != "time":
+            return None
+        try:
+            expression = compile(line, "<time>", "eval")
+        except SyntaxError:
+            return self._execution.run_source(line)
+        return eval(expression, self._execution.names)
+
+    def run_cell_magic(self, name: str, line: str, cell: str) -> None:
+        if name in _RUN_THEIR_CODE:
+            self._execution.run_source(cell)
+        elif name in ("writefile", "file"):  # A module that a later cell imports.
+            *flags, target = shlex.split(line)
+            with open(Path(target).name, "a" if flags else "w", encoding="utf-8") as stream:
+                stream.write(cell)
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *values, **options: None
