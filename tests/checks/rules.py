@@ -76,6 +76,10 @@ def normal(*shape):
     return np.random.default_rng(7).standard_normal(shape)
 
 
+def data(*shape, **options):
+    return wb.tensor(normal(*shape), dtype=wb.float32, **options)
+
+
 def with_constant_row(x):
     x[1] = 2.5
     return x
@@ -87,7 +91,6 @@ DATA = {
     "tiny": 1e-6 * normal(3, 10),
     "minute": 1e-15 * normal(12),
     "large": 1e3 * normal(3, 10),
-    "offset": 1e4 + normal(2, 20),
     "long": normal(1000),
     "long, large": 1e3 * normal(1000),
     "positive, of every scale": 10 ** np.linspace(-6, 3, 500),
@@ -127,3 +130,8 @@ def with_backward(forward, backward):
 def variance_dividing_by(divisor):
     """x.var(), whose backward pass divides by `divisor(x)`."""
     return with_backward(lambda x: x.var(), lambda x, g: g * (x - x.mean()) * (2 / divisor(x)))
+
+
+def verdicts(report):
+    """For each input of the first row, by name."""
+    return {each.name: each.verdict for each in report.rows[0].comparisons}

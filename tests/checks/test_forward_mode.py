@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.checks.rules import normal
+from tests.checks.rules import data, normal
 from workbench.checks import GradcheckError
 
 
@@ -28,10 +28,6 @@ def sine_with_jvp(rule):
 
 right = sine_with_jvp(lambda x, t: t * x.cos())
 slightly_wrong = sine_with_jvp(lambda x, t: 1.001 * t * x.cos())
-
-
-def data(*shape, **options):
-    return wb.tensor(normal(*shape), dtype=wb.float32, **options)
 
 
 def test_a_wrong_jvp_fails_beside_a_right_backward_pass(device):

@@ -101,6 +101,11 @@ def test_a_tiny_gradient_is_not_taken_for_one_that_ignores_its_upstream():
     assert report.diagnosis.kind == "not-accumulated"
 
 
+def test_the_name_of_a_scalar_keeps_its_case():
+    report = wb.gradcheck(lambda b: normal(4) + b, np.array(0.5), backward=lambda b, g: g.mean())
+    assert report.diagnosis.message.startswith("The scalar b is used by 4 outputs")
+
+
 def test_a_factor_is_traced_to_a_setting():
     report = wb.gradcheck(
         lambda x, n: x**n, normal(4), 7, backward=lambda x, n, g: g * x ** (n - 1)

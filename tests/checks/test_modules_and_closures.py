@@ -6,20 +6,12 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.checks.rules import normal, with_backward
+from tests.checks.rules import data, normal, verdicts, with_backward
 from workbench import nn
 from workbench.utils.checkpoint import checkpoint
 
 WEIGHTS = wb.tensor(normal(3, 2), dtype=wb.float32)
 square_off_by_a_ten_thousandth = with_backward(lambda x: x * x, lambda x, g: 2.0002 * g * x)
-
-
-def data(*shape, **options):
-    return wb.tensor(normal(*shape), dtype=wb.float32, **options)
-
-
-def verdicts(report):
-    return {each.name: each.verdict for each in report.rows[0].comparisons}
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import torch
 
 import workbench as wb
 from tests.checks.rules import mean, std, std_backward, var, var_backward
-from workbench.checks.stress_inputs import DOMAINS, TWISTS, Sample
+from workbench.checks.stress_inputs import DOMAINS, TWISTS, Recipe
 
 
 def pasted(code, **names):
@@ -59,6 +59,11 @@ def test_a_mistake_at_zeros_is_found():
 
     report = wb.stress_check(np.prod, 6, backward=by_division)
     assert "a zero" in report.problems[0].message
+
+
+def test_a_nan_gradient_is_found_whatever_the_input_is_called():
+    report = wb.stress_check(lambda outputs: abs(outputs), 2, backward=lambda x, g: g * x / abs(x))
+    assert [problem.cause for problem in report.problems] == ["not-finite"]
 
 
 def test_rounding_is_reported_apart_from_a_wrong_formula():
@@ -119,10 +124,10 @@ def test_functions_of_other_libraries(library, f):
 @pytest.mark.parametrize("twist", TWISTS, ids=lambda twist: twist.name)
 @pytest.mark.parametrize("shapes", [((2, 3), ()), ((30, 4), (), (5,))])
 def test_the_code_makes_exactly_the_inputs_that_were_checked(twist, shapes):
-    sample = Sample(shapes, DOMAINS[0], twist, np.dtype("float32"), seed=3)
+    recipe = Recipe(shapes, DOMAINS[0], twist, np.dtype("float32"), seed=3)
     names = "abc"[: len(shapes)]
-    made = pasted("\n".join(sample.code(names)), np=np)
-    for name, x in zip(names, sample.arrays(), strict=True):
+    made = pasted("\n".join(recipe.code(names)), np=np)
+    for name, x in zip(names, recipe.arrays(), strict=True):
         np.testing.assert_array_equal(made[name], x, strict=True)
 
 

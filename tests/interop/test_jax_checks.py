@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.checks.rules import normal
+from tests.checks.rules import normal, verdicts
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -14,10 +14,6 @@ jnp = jax.numpy
 
 def data(*shape, dtype="float32"):
     return jnp.asarray(normal(*shape), dtype)
-
-
-def verdicts(report):
-    return {each.name: each.verdict for each in report.rows[0].comparisons}
 
 
 def cube(backward=lambda x, g: 3 * g * x * x):

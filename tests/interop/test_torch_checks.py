@@ -5,7 +5,7 @@ import copy
 import pytest
 
 import workbench as wb
-from tests.checks.rules import normal
+from tests.checks.rules import normal, verdicts
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -13,10 +13,6 @@ nn = torch.nn
 
 def data(*shape, dtype=torch.float32):
     return torch.tensor(normal(*shape), dtype=dtype)
-
-
-def verdicts(report):
-    return {each.name: each.verdict for each in report.rows[0].comparisons}
 
 
 def cube(backward=lambda x, g: 3 * g * x * x, jvp=lambda x, t: 3 * t * x * x):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -197,6 +198,29 @@ def test_a_nan_is_explained():
     explanation = wb.record(lambda x: x.var(1).sqrt().sum(), rows).explain()
     assert (explanation.node, explanation.index) == ("SqrtBackward0", (1,))
     assert "Row 1 has variance 0" in explanation.message
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a, b: torch.sub(a, b, alpha=0.5).log(),
+        lambda a, b: torch.add(a, b, alpha=-2).neg().log(),
+        lambda a, b: torch.div(a, b, rounding_mode="floor").neg().pow(0.5),
+    ],
+)
+def test_no_nan_is_inferred_from_arithmetic_without_its_settings(f):
+    y = f(*(torch.tensor([each], requires_grad=True) for each in (1.0, 1.5)))
+    found = wb.record(y).explain()
+    assert y.isfinite().all()
+    assert found is None or found.phase == "backward"
+
+
+def test_recording_keeps_none_of_the_callers_variables_alive(x):
+    unrelated = torch.ones(3)
+    reference = weakref.ref(unrelated)
+    wb.record(x.sum())
+    del unrelated
+    assert reference() is None
 
 
 def test_tensors_that_numpy_lacks(x):

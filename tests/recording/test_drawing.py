@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import workbench as wb
-from workbench.recording import LayoutError
+from workbench.recording import LayoutError, Mark
 from workbench.recording.drawing import layout
 
 AWKWARD_NAMES = [
@@ -105,6 +105,10 @@ def test_the_suffix_chooses_the_format(tmp_path):
     assert "StdBackward" in texts(drawn_by_graphviz((tmp_path / "graph.dot").read_bytes()))
     with pytest.raises(ValueError, match=r"graph\.png.*\.svg"):
         run.save(tmp_path / "graph.png")
+
+
+def test_a_mark_is_in_the_dot_too():
+    assert "✗ look here" in standardised().marked({1: Mark("culprit", "look here")}).to_dot()
 
 
 @pytest.mark.parametrize("name", AWKWARD_NAMES)

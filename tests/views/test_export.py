@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.views import assets, export, export_html
+from workbench.views import export, export_html
+
+pytestmark = pytest.mark.usefixtures("static")
 
 
 class Page(HTMLParser):
@@ -29,14 +31,6 @@ class Page(HTMLParser):
             np.frombuffer(base64.b64decode(each), "<f4").tolist()
             for each in self.contents["arrays"]
         ]
-
-
-@pytest.fixture(autouse=True)
-def static(tmp_path, monkeypatch):
-    """These tests run no script, so they need not wait for a build."""
-    for name in ("page.js", "page.css"):
-        (tmp_path / name).write_text("/* nothing */")
-    monkeypatch.setattr(assets, "STATIC", tmp_path)
 
 
 def test_a_tensor_that_many_nodes_hold_is_embedded_once():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.checks.rules import with_backward
 from workbench.views import display
 from workbench.views.display import presenter_for
 
@@ -65,15 +66,6 @@ def test_sizes_are_the_largest_elements_and_survive_json():
 
 
 def test_a_wrong_rule_fails_its_check():
-    class Square(wb.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            ctx.save_for_backward(x)
-            return x * x
-
-        @staticmethod
-        def backward(ctx, grad):
-            return grad * ctx.saved_tensors[0]
-
-    presenter = presenter_for(wb.record(Square.apply, np.array([1.0, 2.0])))
+    square = with_backward(lambda x: x * x, lambda x, g: g * x)
+    presenter = presenter_for(wb.record(square, np.array([1.0, 2.0])))
     assert ask(presenter, "check", node=1)["verdict"] == "fail"

@@ -8,16 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 import workbench as wb
-from workbench.views import assets, panel
+from workbench.views import panel
 
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 
 
 @pytest.fixture
-def namespace(tmp_path, monkeypatch):
-    for name in ("widget.js", "widget.css"):
-        (tmp_path / name).write_text("/* nothing */")
-    monkeypatch.setattr(assets, "STATIC", tmp_path)
+def namespace(static, monkeypatch):
     variables = {}
     monkeypatch.setattr(panel, "get_ipython", lambda: SimpleNamespace(user_ns=variables))
     return variables

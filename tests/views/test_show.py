@@ -11,19 +11,10 @@ from nbclient import NotebookClient
 
 import workbench as wb
 from workbench.recording import LayoutError
-from workbench.views import assets, display, widget
+from workbench.views import display, widget
 
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 ROOT = Path(wb.__file__).parents[1]
-
-
-@pytest.fixture
-def static(tmp_path, monkeypatch):
-    """These tests run no script, so they need not wait for a build."""
-    for name in ("widget.js", "widget.css"):
-        (tmp_path / name).write_text("/* nothing */")
-    monkeypatch.setattr(assets, "STATIC", tmp_path)
-    return tmp_path
 
 
 @pytest.fixture

@@ -35,9 +35,17 @@ def check_node(
             raise NoReplayError("the node's inputs are empty", "Give it some elements")
     except NoReplayError as error:
         _, dtype, backend = grad_fn.outputs[0]
-        row = Row(grad_fn.name(), backend.name, dtype.name, "inconclusive", backend.hardware)
-        about = replace(row, is_software=backend.is_software)
-        return Report((replace(about, reason=error.reason, advice=error.advice),))
+        row = Row(
+            grad_fn.name(),
+            backend.name,
+            dtype.name,
+            "inconclusive",
+            hardware=backend.hardware,
+            is_software=backend.is_software,
+            reason=error.reason,
+            advice=error.advice,
+        )
+        return Report((row,))
 
     report = gradcheck(
         function, tuple(inputs), devices=devices, dtypes=dtypes, order=order, seed=seed

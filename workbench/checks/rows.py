@@ -17,6 +17,9 @@ from workbench.checks.scales import epsilon, finite, rms
 from workbench.checks.subjects.subject import Subject
 from workbench.checks.verdicts import SHARP, compare, percent, why_it_failed
 
+# Parts of a row's reason, by which `stress_check` knows such a row.
+OUTPUTS_NOT_FINITE, OUTPUTS_OVERFLOW = "outputs are NaN or Inf", "outputs overflow"
+
 
 def random_upstream(shape: tuple[int, ...], seed: int) -> Floats:
     """Random weights for the outputs, exact in every dtype.
@@ -111,11 +114,11 @@ class RowMaker:
 
     def _not_finite(self, row: Row, subject: Subject) -> Row:
         output, advice = subject.output, self.case.advice_if_not_finite
-        count = f"{(~np.isfinite(output)).sum()} of {output.size} outputs"
-        reason = f"{count} are NaN or Inf"
+        count = f"{(~np.isfinite(output)).sum()} of {output.size}"
+        reason = f"{count} {OUTPUTS_NOT_FINITE}"
         if self._overflowed(subject):
             largest = float(np.finfo(subject.precision).max)
-            reason = f"{count} overflow {subject.precision}, which ends at {largest:.5g}"
+            reason = f"{count} {OUTPUTS_OVERFLOW} {subject.precision}, which ends at {largest:.5g}"
             advice = "Scale the data down, as standardising does, or use a wider dtype"
         if row.verdict == "pass":
             reason += "; the gradient of the others is right"

@@ -22,7 +22,12 @@ from workbench.checks.rows import RowMaker
 from workbench.checks.scales import finite, spread_along
 from workbench.checks.subjects.isolation import isolated
 from workbench.checks.subjects.subject import Input, Points, Subject
-from workbench.checks.subjects.tensors import read_back, upload, vector_jacobian_product
+from workbench.checks.subjects.tensors import (
+    read_back,
+    upload,
+    upload_like,
+    vector_jacobian_product,
+)
 from workbench.dtypes import float64
 from workbench.host_data import to_host_array
 from workbench.ops import statistics as ops
@@ -68,7 +73,10 @@ def check_statistics(
     with isolated():
         makers = [RowMaker(StatisticCase(name, values, settings), seed) for name in STATISTICS]
         rows = [
-            m.row(name, dtype, dtype.name) for m in makers for name in names for dtype in chosen
+            maker.row(name, dtype, dtype.name)
+            for maker in makers
+            for name in names
+            for dtype in chosen
         ]
         diagnosis = diagnose(rows, [maker.case for maker in makers], seed)
     again = partial(check_statistics, values, devices=names, dtypes=chosen, seed=seed)
@@ -129,7 +137,7 @@ class StatisticSubject(Subject):
         x = self._upload(values).requires_grad_()
         with enable_grad():
             y = self._apply(x)
-        weights = upload(upstream.reshape(y.shape), y.dtype.dtype, y._backend)
+        weights = upload_like(upstream.reshape(y.shape), y)
         gradient = read_back(vector_jacobian_product([y], [x], [weights], recorded=False))
         return [self._as_slices(gradient.reshape(x.shape))]
 

@@ -14,7 +14,8 @@ from workbench.backends.protocol import Shape
 from workbench.checks.functions import gradcheck
 from workbench.checks.options import read_dtypes, read_seed
 from workbench.checks.report import Cause, Problem, Report, StressReport
-from workbench.checks.stress_inputs import DOMAINS, PLAIN, TWISTS, Sample
+from workbench.checks.rows import OUTPUTS_NOT_FINITE, OUTPUTS_OVERFLOW
+from workbench.checks.stress_inputs import DOMAINS, PLAIN, TWISTS, Recipe
 from workbench.dtypes import DTypeLike
 from workbench.placement import DeviceLike
 
@@ -55,20 +56,20 @@ def stress_check(
     checker = _Checker(f, backward, library, None if device is None else str(device), order, seed)
 
     for domain in DOMAINS:
-        plain = Sample(given, domain, PLAIN, host_dtype, seed)
+        plain = Recipe(given, domain, PLAIN, host_dtype, seed)
         first = checker.check(plain)  # An error on the shapes as given is the caller's to see.
-        if "outputs are NaN" not in first.rows[0].reason:
+        if OUTPUTS_NOT_FINITE not in first.rows[0].reason:
             break
 
     found: dict[Cause, Problem] = {}
     verdicts = []
-    for sample in dict.fromkeys(_samples(plain)):
-        report = first if sample == plain else checker.attempt(sample)
+    for recipe in dict.fromkeys(_recipes(plain)):
+        report = first if recipe == plain else checker.attempt(recipe)
         if report is None:
             continue
         verdicts.append(report.verdict)
-        if (cause := checker.cause(sample, report)) and cause not in found:
-            found[cause] = checker.shrunk(sample, report, cause)
+        if (cause := checker.cause(recipe, report)) and cause not in found:
+            found[cause] = checker.shrunk(recipe, report, cause)
         if "formula" in found:
             break
     problems = tuple(found[cause] for cause in MEANINGS if cause in found)
@@ -93,7 +94,7 @@ def _read_shapes(given: Sequence[Any]) -> tuple[Shape, ...]:
     return tuple(tuple(map(int, shape)) for shape in shapes)
 
 
-def _samples(plain: Sample) -> Iterator[Sample]:
+def _recipes(plain: Recipe) -> Iterator[Recipe]:
     """Equal lengths change together, since they may have to match, as in a matrix product."""
     shapes = plain.shapes
     lengths = sorted({length for shape in shapes for length in shape} - {1}, reverse=True)
@@ -144,8 +145,8 @@ class _Checker:
     order: int
     seed: int
 
-    def check(self, sample: Sample, wide: bool = False) -> Report:
-        inputs = sample.arrays()
+    def check(self, recipe: Recipe, wide: bool = False) -> Report:
+        inputs = recipe.arrays()
         if self.library in CONVERTERS:
             module, converter = CONVERTERS[self.library]
             inputs = list(map(getattr(importlib.import_module(module), converter), inputs))
@@ -154,25 +155,25 @@ class _Checker:
             *inputs,
             backward=self.backward,
             devices="cpu" if wide else self.device,
-            dtypes="float64" if wide else sample.dtype,
+            dtypes="float64" if wide else recipe.dtype,
             order=self.order,
             seed=self.seed,
         )
 
-    def attempt(self, sample: Sample, wide: bool = False) -> Report | None:
+    def attempt(self, recipe: Recipe, wide: bool = False) -> Report | None:
         try:
-            return self.check(sample, wide)
+            return self.check(recipe, wide)
         except Exception:  # The function was not made for this shape or these values.
             return None
 
-    def cause(self, sample: Sample, report: Report) -> Cause | None:
+    def cause(self, recipe: Recipe, report: Report) -> Cause | None:
         """Rounding shrinks in float64, and a wrong formula stays."""
         is_off = any(
-            row.error > NOTABLE_ROUNDING or "overflow" in row.reason for row in report.rows
+            row.error > NOTABLE_ROUNDING or OUTPUTS_OVERFLOW in row.reason for row in report.rows
         )
         if report or not (report.verdict == "fail" or is_off or _has_nan(report)):
             return None
-        wide = self.attempt(sample, wide=True)
+        wide = self.attempt(recipe, wide=True)
         if report.verdict == "fail":
             # The check itself has told the two apart. A device may have a formula of its own.
             is_right_when_wide = wide and self.device in (None, "cpu")
@@ -181,24 +182,24 @@ class _Checker:
             return "not-finite"
         return "rounding" if wide else None
 
-    def shrunk(self, sample: Sample, report: Report, cause: Cause) -> Problem:
+    def shrunk(self, recipe: Recipe, report: Report, cause: Cause) -> Problem:
         """The smallest input found that shows the same problem, with the same diagnosis."""
         kind = report.diagnosis.kind if report.diagnosis else "unknown"
-        seen, candidates = {sample.shapes}, _smaller(sample.shapes)
+        seen, candidates = {recipe.shapes}, _smaller(recipe.shapes)
         while shapes := next((each for each in candidates if each not in seen), None):
             seen.add(shapes)
-            smaller = replace(sample, shapes=shapes)
+            smaller = replace(recipe, shapes=shapes)
             found = self.attempt(smaller)
             if found is None or kind not in ("unknown", found.diagnosis and found.diagnosis.kind):
                 continue
             if self.cause(smaller, found) == cause:
-                sample, report, candidates = smaller, found, _smaller(shapes)
+                recipe, report, candidates = smaller, found, _smaller(shapes)
         return Problem(
-            cause, f"{MEANINGS[cause]}. It shows on {sample}.", self.code(sample), report
+            cause, f"{MEANINGS[cause]}. It shows on {recipe}.", self.code(recipe), report
         )
 
-    def code(self, sample: Sample) -> str:
-        count = len(sample.shapes)
+    def code(self, recipe: Recipe) -> str:
+        count = len(recipe.shapes)
         names = ["x"] if count == 1 else [f"x{position}" for position in range(count)]
         imports, inputs = ["import numpy as np", "import workbench as wb"], names
         if self.library in CONVERTERS:
@@ -208,19 +209,23 @@ class _Checker:
         options = {
             "backward": self.backward and _name_in_code(self.backward, "backward"),
             "devices": self.device and repr(self.device),
-            "dtypes": self.library == "jax" and repr(sample.dtype.name),  # It may round the input.
+            "dtypes": self.library == "jax" and repr(recipe.dtype.name),  # It may round the input.
             "order": self.order != 1 and self.order,
             "seed": self.seed,
         }
         keywords = [f"{name}={value}" for name, value in options.items() if value]
         call = ", ".join([_name_in_code(self.function, "f"), *inputs, *keywords])
-        lines = [*sample.code(names), f"report = wb.gradcheck({call})", "print(report)"]
+        lines = [*recipe.code(names), f"report = wb.gradcheck({call})", "print(report)"]
         return "\n".join([*imports, "", *lines])
 
 
 def _has_nan(report: Report) -> bool:
-    """Inf is left out: it is the true slope of sqrt at 0."""
-    rows = [row for row in report.rows if "outputs" not in row.reason]
+    """In the gradient of a finite value. Inf is left out: it is the true slope of sqrt at 0."""
+    rows = [
+        row
+        for row in report.rows
+        if OUTPUTS_NOT_FINITE not in row.reason and OUTPUTS_OVERFLOW not in row.reason
+    ]
     return any(np.isnan(each.analytic).any() for row in rows for each in row.comparisons)
 
 

@@ -69,8 +69,8 @@ TWISTS = (
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A recipe for all the inputs of one check."""
+class Recipe:
+    """How to make all the inputs of one check."""
 
     shapes: tuple[Shape, ...]
     domain: Domain

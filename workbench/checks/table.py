@@ -19,18 +19,28 @@ HEADINGS = ("function", "device", "dtype", "verdict", "error", "resolution", "de
 def as_text(report: Report, compact: bool = False) -> str:
     """With `compact`, a function has one line, with a column for each device and dtype."""
     ran = [row for row in report.rows if row.verdict != "unavailable"]
-    counts = Counter(row.verdict for row in report.rows)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    table = _grid(ran) if compact else [HEADINGS, *map(_cells, ran)]
     parts = [
-        [f"Gradient check: {report.verdict} ({tally})"],
-        _aligned(_grid(ran) if compact else [HEADINGS, *map(_cells, ran)])
-        if ran
-        else ["Nothing could be run."],
-        list(dict.fromkeys(map(_hardware, ran))),
+        [title_of(report)],
+        _aligned(table) if ran else ["Nothing could be run."],
+        list(dict.fromkeys(f"{row.device}: {hardware_of(row)}" for row in ran)),
         list(_remarks(report.rows)),
         list(_diagnosis(report.diagnosis)) if report.diagnosis else [],
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def title_of(report: Report) -> str:
+    return f"Gradient check: {report.verdict} ({tally(report.rows)})"
+
+
+def tally(rows: Sequence[Row]) -> str:
+    counts = Counter(row.verdict for row in rows)
+    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+
+
+def hardware_of(row: Row) -> str:
+    return row.hardware + " (software, not a GPU)" * row.is_software
 
 
 def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
@@ -56,10 +66,6 @@ def _grid(rows: Sequence[Row]) -> list[tuple[str, ...]]:
             for function in dict.fromkeys(row.function for row in rows)
         ),
     ]
-
-
-def _hardware(row: Row) -> str:
-    return f"{row.device}: {row.hardware}" + " (software, not a GPU)" * row.is_software
 
 
 def _remarks(rows: Sequence[Row]) -> Iterator[str]:

@@ -20,7 +20,7 @@ SHARP = 0.05  # The coarsest resolution that earns a pass.
 RANDOM_MARGIN = 3.5
 
 
-class Evidence(NamedTuple):
+class Norms(NamedTuple):
     """L2 norms over the elements that were judged, and the strongest single finding."""
 
     analytic: float
@@ -78,18 +78,18 @@ def compare(
     judged = ~measurement.set_aside & ~broken & np.isfinite(x.values)
 
     by_element = (each[judged] for each in (gradient.values, numeric, error_bar, allowance))
-    evidence = _with_directions(_from_elements(*by_element), measurement, gradient, relative)
+    norms = _with_directions(_from_elements(*by_element), measurement, gradient, relative)
     stairs = 4 * measurement.from_jumps
-    if stairs_explain_it := evidence.difference < stairs:
-        evidence = evidence._replace(excess=0.0, undetectable=evidence.undetectable + stairs)
-    size, borrowed = evidence.size, yardstick * judged.sum() ** 0.5
-    if evidence.is_zero and evidence.undetectable < 1e-6 * borrowed:
+    if stairs_explain_it := norms.difference < stairs:
+        norms = norms._replace(excess=0.0, undetectable=norms.undetectable + stairs)
+    size, borrowed = norms.size, yardstick * judged.sum() ** 0.5
+    if norms.is_zero and norms.undetectable < 1e-6 * borrowed:
         size = borrowed
-    error, resolution = _ratio(evidence.difference, size), _ratio(evidence.undetectable, size)
+    error, resolution = _ratio(norms.difference, size), _ratio(norms.undetectable, size)
     if not judged.any():
         error, resolution = np.nan, np.inf
 
-    if evidence.is_wrong:
+    if norms.is_wrong:
         advice = "Compare the row's analytic and numeric values"
         outcome = Outcome("fail", why_it_failed(x.name, error), advice)
     elif broken.any():
@@ -120,7 +120,7 @@ def compare(
             "Move the input off ties and zeros by adding a little noise, or use a smaller one",
         )
     else:
-        outcome = _too_blunt(x.name, gradient.precision, resolution, evidence)
+        outcome = _too_blunt(x.name, gradient.precision, resolution, norms)
 
     shaped = partial(subject.shaped_as_input, position)
     steps, step_errors = _error_against_step(measurement, gradient)
@@ -141,12 +141,12 @@ def compare(
 
 def _from_elements(
     analytic: Floats, numeric: Floats, error_bar: Floats, allowance: Floats
-) -> Evidence:
+) -> Norms:
     difference = np.abs(finite(analytic - numeric))
     # An error escapes only if it is within the tolerance of a slope that is itself within its bar.
     reach = 2 * error_bar + allowance
     known = reach[np.isfinite(reach)]
-    return Evidence(
+    return Norms(
         analytic=norm(analytic),
         numeric=norm(finite(numeric)),
         difference=norm(difference),
@@ -157,29 +157,27 @@ def _from_elements(
 
 
 def _with_directions(
-    evidence: Evidence, measurement: Measurement, gradient: Gradient, relative: float | None
-) -> Evidence:
+    norms: Norms, measurement: Measurement, gradient: Gradient, relative: float | None
+) -> Norms:
     """Add what the directions show. Random ones speak for every element, measured or not."""
-    excess, difference, random = evidence.excess, evidence.difference, []
+    excess, difference, random = norms.excess, norms.difference, []
     own = {id(each[0].band): each for each in measurement.directions if not each[0].is_random}
     for probes, estimate in measurement.directions:
         off, tolerance = _along(probes, estimate, gradient, relative)
         ratios = rms(off, 0) / rms(tolerance, 0)
         excess = np.fmax.reduce(ratios, initial=excess)
         if probes.is_random:
-            norms = _norms_in_band(gradient, (probes, estimate), own[id(probes.band)])
-            random.append([*norms, _norm(RANDOM_MARGIN * tolerance) / RANDOM_DIRECTIONS**0.5])
+            in_band = _norms_in_band(gradient, (probes, estimate), own[id(probes.band)])
+            random.append([*in_band, _norm(RANDOM_MARGIN * tolerance) / RANDOM_DIRECTIONS**0.5])
         elif (ratios > 1).any():
             difference = max(difference, _norm(finite(off / norm(probes.vectors, 2))))
     if not random:
-        return evidence._replace(difference=difference, excess=excess)
+        return norms._replace(difference=difference, excess=excess)
     numeric, mismatch, undetectable = map(_norm, np.transpose(random))
     # Kinks that the backward pass does not betray blur every direction, but not the elements.
     kinked = _directions_meet_kinks(measurement)
-    blur = min(undetectable, evidence.blur) if kinked else undetectable
-    return Evidence(
-        evidence.analytic, numeric, max(mismatch, difference), undetectable, blur, excess
-    )
+    blur = min(undetectable, norms.blur) if kinked else undetectable
+    return Norms(norms.analytic, numeric, max(mismatch, difference), undetectable, blur, excess)
 
 
 def _directions_meet_kinks(measurement: Measurement) -> bool:
@@ -218,15 +216,15 @@ def _along(
     return finite(probes.slopes(gradient.values) - estimate.slope), tolerance
 
 
-def _too_blunt(name: str, precision: HostDType, resolution: float, evidence: Evidence) -> Outcome:
+def _too_blunt(name: str, precision: HostDType, resolution: float, norms: Norms) -> Outcome:
     wider = "" if precision == np.float64 else ", or check in a wider dtype"
-    if not np.isfinite(evidence.undetectable):
+    if not np.isfinite(norms.undetectable):
         return Outcome(
             "inconclusive",
             f"the function is not finite, or raises, on one side of some elements of {name}",
             "Move the input away from the edge of the function's domain",
         )
-    if evidence.is_zero:
+    if norms.is_zero:
         return Outcome(
             "inconclusive",
             f"the gradient for {name} cannot be told from 0 in {precision}",

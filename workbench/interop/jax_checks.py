@@ -16,7 +16,12 @@ from workbench.backends.protocol import DeviceUnavailableError, HostDType
 from workbench.checks.arrays import Floats
 from workbench.checks.options import DevicesLike, listed
 from workbench.checks.subjects.arguments import Argument
-from workbench.checks.subjects.callables import CallableSubject, float_outputs, host_dtype
+from workbench.checks.subjects.callables import (
+    FLOAT_NAMES,
+    CallableSubject,
+    float_outputs,
+    host_dtype,
+)
 from workbench.checks.subjects.libraries import Library, LibraryDevice
 from workbench.checks.subjects.nesting import Flattened
 
@@ -41,13 +46,13 @@ class Jax(Library):
                 "call gradcheck outside jit, grad and vmap, on the transformed function"
             )
         array = x if isinstance(x, jax.Array) else jnp.asarray(x)
-        if array.dtype.kind not in "biu" and array.dtype.name not in _FLOATS:
+        if array.dtype.kind not in "biu" and array.dtype.name not in FLOAT_NAMES:
             raise TypeError(
                 f"gradcheck: {name} is {array.dtype}, and only float16, float32 and float64 values "
                 "can be checked. Convert it, as with .astype('float32')"
             )
         device = min(array.devices(), key=lambda each: each.id)
-        return Argument(name, np.array(array), True, device=_name(device))
+        return Argument(name, np.array(array), is_array=True, device=_name(device))
 
     def read_devices(self, devices: DevicesLike) -> list[str]:
         if isinstance(devices, str) and devices == "all":
@@ -75,9 +80,6 @@ class Jax(Library):
         self, function: Callable[..., Any], arguments: Sequence[Argument], device: str
     ) -> CallableSubject:
         return JaxSubject(function, arguments, device)
-
-
-_FLOATS = ("float16", "float32", "float64")
 
 
 def _name(device: Any) -> str:

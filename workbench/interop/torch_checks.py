@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,9 @@ class PyTorch(Library):
                 "as with .float(), .to_dense() or torch.view_as_real"
             )
         values = x.numpy(force=True).copy()
-        return Argument(name, values, True, device=_name(x.device), requires_grad=x.requires_grad)
+        return Argument(
+            name, values, is_array=True, device=_name(x.device), requires_grad=x.requires_grad
+        )
 
     def read_devices(self, devices: DevicesLike) -> list[str]:
         if isinstance(devices, str) and devices == "all":
@@ -66,9 +67,9 @@ class PyTorch(Library):
         if device == "cpu":
             return LibraryDevice(device, f"{platform.machine()} processor, {version}")
         found = LibraryDevice(device, f"{device} device, {version}")
-        return replace(
-            found, dtypes=found.dtypes - {np.dtype("float64")} if device == "mps" else found.dtypes
-        )
+        if device == "mps":
+            found.dtypes -= {np.dtype("float64")}
+        return found
 
     def subject(
         self, function: Callable[..., Any], arguments: Sequence[Argument], device: str

@@ -18,6 +18,7 @@ from workbench.autograd.variable import is_tensor
 from workbench.creation import tensor
 from workbench.nn.modules.module import Module
 from workbench.recording.names import Names
+from workbench.recording.nodes import op_name
 from workbench.recording.pytorch import belongs_to_pytorch, recorder
 from workbench.recording.recording import Recording
 from workbench.recording.transcript import Transcript, in_forward_order
@@ -64,12 +65,7 @@ class Capture:
         with no_cycle_collection():
             self._graph = in_forward_order(node for (node, _), _ in self._seeds if node is not None)
             self._names = Names(self._graph, outputs, function)
-        self._notes = [
-            f"The output has shape {y.shape}, so backward starts from a gradient of ones, as it "
-            "would for output.sum(). Pass upstream= to start from another."
-            for y, g in zip(outputs, given, strict=True)
-            if g is None and y.numel() != 1
-        ]
+        self._notes = notes_on_ones(outputs, given)
 
     def recording(self, backward: bool = True) -> Recording:
         """Without `backward` it has no gradients, and is made in a fraction of the time."""
@@ -79,7 +75,7 @@ class Capture:
             transcript = Transcript(self._graph, self._seeds if backward else [])
             nodes = transcript.nodes(self._outputs, self._names)
         on_host = [
-            f"{copy.device} has no kernel for {copy.name.removesuffix('Backward')}, so it ran on "
+            f"{copy.device} has no kernel for {op_name(copy.name)}, so it ran on "
             "the host: its numbers are the CPU's."
             for node, copy in zip(self._graph, nodes, strict=True)
             if node.ran_on_host
@@ -131,6 +127,15 @@ def one_for_each(upstream: object, outputs: Sequence[object]) -> Sequence[object
             "gradient for each"
         )
     return upstream
+
+
+def notes_on_ones(outputs: Sequence[Any], upstreams: Sequence[object]) -> list[str]:
+    return [
+        f"The output has shape {tuple(y.shape)}, so backward starts from a gradient of ones, as it "
+        "would for output.sum(). Pass upstream= to start from another."
+        for y, g in zip(outputs, upstreams, strict=True)
+        if g is None and y.numel() != 1
+    ]
 
 
 def _as_upstream(given: object, output: Tensor) -> Tensor:

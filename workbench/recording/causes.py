@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from workbench.backends.protocol import Shape
-from workbench.recording.forward_values import ForwardValues, op_of
-from workbench.recording.nodes import Link, Node
+from workbench.recording.forward_values import ForwardValues
+from workbench.recording.nodes import Link, Node, op_name
 from workbench.recording.summary import element, first_non_finite
 from workbench.recording.values import Value
 
@@ -21,9 +21,10 @@ UNPICKED_BRANCH = (
 )
 ARRIVED = (
     "No rule made it: it was passed as upstream, a hook returned it, or the gradients of this "
-    "value's uses overflowed when they were added. Check upstream and the "
-    "hooks, or scale the loss down"
+    "value's uses overflowed when they were added. Check upstream and the hooks, or scale the loss "
+    "down"
 )
+_SPREADS = {"Var": "variance", "Std": "standard deviation"}
 _LOGS = ("Log", "Log2", "Log10")
 
 
@@ -65,23 +66,20 @@ class Spot:
     def why_zero(self, at: int) -> str:
         """Such as "Row 1 has variance 0", or "" if that input is no measure of spread."""
         link: Link | None = self.node.inputs[at] if at < len(self.node.inputs) else None
-        while link is not None and op_of(self.nodes[link.node]) == "Sqrt":
+        while link is not None and op_name(self.nodes[link.node].name) == "Sqrt":
             link = self.nodes[link.node].inputs[0]
         if link is None or link.output != 0:
             return ""
         source = self.nodes[link.node]
-        measure = {"Var": "variance", "Std": "standard deviation"}.get(
-            op_of(source).removesuffix("Mean")
-        )
+        measure = _SPREADS.get(op_name(source.name).removesuffix("Mean"))
         if measure is None:
             return ""
-        return (
-            f"{_slice_name(source, _within(self.index, source.outputs[0].shape))} has {measure} 0"
-        )
+        index = _within(self.index, source.outputs[0].shape)
+        return f"{_slice_name(source, index)} has {measure} 0"
 
 
 def in_forward(spot: Spot) -> str:
-    op, x, other = op_of(spot.node), spot.operand(0), spot.operand(1)
+    op, x, other = op_name(spot.node.name), spot.operand(0), spot.operand(1)
     if spot.node.is_leaf:
         return (
             "Clean the data. If this is a weight, an earlier update blew up: "
@@ -107,8 +105,8 @@ def in_forward(spot: Spot) -> str:
         if x == (-1 if op == "Log1p" else 0):
             return (
                 f"{spot.why_zero(0) or 'Its argument is 0'}, and the log of 0 is -Inf: "
-                "add eps inside "
-                "the log or clamp its input. For the log of a softmax, use log_softmax"
+                "add eps inside the log or clamp its input. "
+                "For the log of a softmax, use log_softmax"
             )
         return "A negative number has no log: clamp the input to a small positive minimum"
     if op in ("Sqrt", "Rsqrt") and x != 0:
@@ -127,8 +125,8 @@ def in_forward(spot: Spot) -> str:
         return (
             f"{op.lower()} overflows {spot.node.dtype} above about "
             f"{math.log(_largest(spot.node)):.1f}: "
-            "subtract the maximum first, or use softmax, logsumexp, sigmoid or "
-            "softplus, which do so"
+            "subtract the maximum first, or use softmax, logsumexp, sigmoid or softplus, "
+            "which do so"
         )
     if op == "Pow" and x is not None and other is not None:
         if x < 0 and other % 1:
@@ -141,9 +139,8 @@ def in_forward(spot: Spot) -> str:
         )
     count, correction = spot.node.settings.get("N"), spot.node.settings.get("correction", 0)
     if isinstance(count, int) and isinstance(correction, int | float) and count <= correction:
-        return f"With N = {count} it divides by 0: use more elements" + ", or correction=0" * (
-            count > 0
-        )
+        cure = "use more elements, or correction=0" if count > 0 else "use more elements"
+        return f"With N = {count} it divides by 0: {cure}"
     if None in operands.values():
         return (
             "Its inputs were not saved, so it may have begun earlier: wb.record(f, *inputs) keeps "
@@ -155,7 +152,7 @@ def in_forward(spot: Spot) -> str:
 
 
 def in_backward(spot: Spot) -> str:
-    op, x = op_of(spot.node), spot.operand(0)
+    op, x = op_name(spot.node.name), spot.operand(0)
     result = spot.forward.output(Link(spot.position, 0))
     if op == "Sqrt" and result is not None and element(result, spot.index) == 0:
         return (
@@ -181,8 +178,8 @@ def in_backward(spot: Spot) -> str:
         )
     return (
         f"The gradient arriving is finite, so {_overflow(spot.node)}: "
-        "scale the loss or the weights "
-        "down, use a wider dtype, or if the rule is your own, look at what it divides by"
+        "scale the loss or the weights down, use a wider dtype, "
+        "or if the rule is your own, look at what it divides by"
     )
 
 

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from workbench.placement import DeviceLike
 from workbench.recording.capture import record
 from workbench.recording.nodes import Mark, Node
 from workbench.recording.recording import Recording
-from workbench.recording.summary import blocks
+from workbench.recording.summary import blocks, index_in_whole
 from workbench.recording.values import Value
 from workbench.tensor import Tensor
 
@@ -55,7 +55,7 @@ class Comparison(Recording):
 
     sides: tuple[str, str] = ("", "")  # Such as ("cpu float32", "wgpu float32").
     tolerance: float = 0
-    differences: tuple[Difference, ...] = field(default=())  # In the order in which they arose.
+    differences: tuple[Difference, ...] = ()  # In the order in which they arose.
 
     @property
     def first_divergence(self) -> Difference | None:
@@ -201,6 +201,5 @@ def _error(a: Value, b: Value) -> tuple[float, tuple[int, ...]]:
             gap = np.where(agree, 0, np.nan_to_num(np.abs(x - y), nan=np.inf, posinf=np.inf))
         peak = max(peak, *(np.abs(each[np.isfinite(each)]).max(initial=0) for each in (x, y)))
         if gap.max() > worst:
-            within = np.unravel_index(gap.argmax(), gap.shape)
-            worst, where = gap.max(), tuple(s[i] for s, i in zip(spans, within, strict=True))
+            worst, where = gap.max(), index_in_whole(spans, gap.argmax())
     return float(worst / (peak or 1)), where

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from workbench.recording import causes
-from workbench.recording.forward_values import ForwardValues, op_of
-from workbench.recording.nodes import Link, Mark, Node
+from workbench.recording.forward_values import ForwardValues
+from workbench.recording.nodes import Link, Mark, Node, op_name
 from workbench.recording.summary import element, first_non_finite
 from workbench.recording.values import Value
 
@@ -77,7 +77,7 @@ class _Search:
         """Nodes that may hold an Inf which was put there on purpose, as by an attention mask."""
         masked: set[int] = set()
         for position, node in enumerate(self._nodes):
-            is_given_one = op_of(node) in causes.MASKING and (
+            is_given_one = op_name(node.name) in causes.MASKING and (
                 any(isinstance(each, float) and np.isinf(each) for each in node.settings.values())
                 or any(map(_is_spoilt, node.constants.values()))
                 # The mask itself may not have been kept. Then it is enough that no harm is done.
@@ -138,7 +138,7 @@ class _Search:
         reached = {position}
         for later in range(position + 1, len(self._nodes)):
             if any(link.node in reached for link in filter(None, self._nodes[later].inputs)):
-                if op_of(self._nodes[later]) in ("Where", "MaskedFill"):
+                if op_name(self._nodes[later].name) in ("Where", "MaskedFill"):
                     return True
                 reached.add(later)
         return False

@@ -20,6 +20,8 @@ _OPERATORS = frozenset("=+−-·@<>≤≥≠×*/⋯,") | {"+="}
 _TOKEN = re.compile(
     rf"[{''.join(_RAISED)}]+|[{''.join(_LOWERED)}]+|[A-Za-z]+(?:['._][A-Za-z]+)*|\d+(?:\.\d+)?|\+=|\s+|."
 )
+# In "0 in a slice", a is no symbol. Joined to the next word, it becomes part of a token of prose.
+_ARTICLE = re.compile(r"\b(in|of|plus) a (?=[a-z]{2})")
 _SPACE: Element = ["mspace"]
 _DEEPEST = 20
 
@@ -77,9 +79,7 @@ class _NotAFormulaError(Exception):
 
 class _Parser:
     def __init__(self, line: str, numbers: Mapping[str, float]) -> None:
-        self._tokens = _TOKEN.findall(re.sub(r"\b(in|of|plus) a (?=[a-z]{2})", r"\1 a_", line))[
-            ::-1
-        ]
+        self._tokens = _TOKEN.findall(_ARTICLE.sub(r"\1 a_", line))[::-1]  # The next one is last.
         self._numbers = numbers
 
     def row(self, closer: str | None) -> list[Element]:
@@ -151,7 +151,7 @@ class _Parser:
             return ["mn", token]
         if len(token) == 1 or self._peek() in ("(", "|"):
             return ["mi", token]
-        return ["mtext", re.sub("^a_", "a ", token)]  # That was the article, and not a symbol.
+        return ["mtext", re.sub("^a_", "a ", token)]  # See _ARTICLE.
 
 
 def _trimmed(row: list[Element]) -> list[Element]:

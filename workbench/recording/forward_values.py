@@ -1,12 +1,11 @@
 """What the forward pass computed, as far as a recording holds it or lets it be worked out."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from workbench.recording.nodes import Link, Node
+from workbench.recording.nodes import Link, Node, op_name
 from workbench.recording.values import Value
 
 # Ops that can make a NaN or Inf and yet do not save their output, and those that lead up to them.
@@ -17,18 +16,13 @@ _UFUNCS: dict[str, np.ufunc] = {
 }  # fmt: skip
 
 
-def op_of(node: Node) -> str:
-    """Such as "Sqrt". PyTorch numbers its overloads, as in "SqrtBackward0"."""
-    return re.sub(r"Backward\d*$", "", node.name)
-
-
 class ForwardValues:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._nodes = nodes
         self._inferred: dict[Link, Value] = {}
         for position, node in enumerate(nodes):
-            ufunc = _UFUNCS.get(op_of(node))
-            if ufunc and self.output(Link(position, 0)) is None:
+            ufunc = _UFUNCS.get(op_name(node.name))
+            if ufunc and _is_plain(node) and self.output(Link(position, 0)) is None:
                 operands = list(self.operands(position).values())
                 if len(operands) == ufunc.nin and all(x is not None for x in operands):
                     self._inferred[Link(position, 0)] = _apply(ufunc, operands, node.dtype)
@@ -48,11 +42,15 @@ class ForwardValues:
             if isinstance(setting, int | float):
                 operands[name] = setting
             elif setting is not None:
-                value = (
-                    (link and self.output(link)) or node.saved.get(name) or node.constants.get(name)
-                )
+                produced = link and self.output(link)
+                value = produced or node.saved.get(name) or node.constants.get(name)
                 operands[name] = None if value is None or value.released else value
         return operands
+
+
+def _is_plain(node: Node) -> bool:
+    """PyTorch's add, sub and div have settings under which they are not NumPy's."""
+    return node.settings.get("alpha", 1) == 1 and node.settings.get("rounding_mode") is None
 
 
 def _apply(ufunc: Callable[..., Any], operands: list[Any], dtype: str) -> Value:

@@ -86,18 +86,23 @@ class Names:
         return parameters
 
 
-def _variables(function: object) -> Iterator[tuple[str, object]]:
-    """What the caller can name, nearest scope first, and one level into lists and dicts."""
+def variables_in_scope(function: object = None) -> list[tuple[str, Any]]:
+    """What the caller of `record` can name, nearest scope first, and then `function`'s globals."""
     frame, _ = _user_frame()
     scopes = [_locals_of(frame), frame.f_globals, vars(sys.modules["__main__"])]
     if inspect.isfunction(function):
         scopes.append(function.__globals__)
-    named = [
+    return [
         (name, value)
         for scope in {id(scope): scope for scope in scopes}.values()
         for name, value in list(scope.items())
         if isinstance(name, str) and not name.startswith("_") and name not in ("In", "Out")
     ]
+
+
+def _variables(function: object) -> Iterator[tuple[str, object]]:
+    """The tensors and modules in scope, and those one level into lists and dicts."""
+    named = variables_in_scope(function)
     # By type, since isinstance would ask each object for its __class__, and wake lazy proxies.
     yield from (each for each in named if issubclass(type(each[1]), Tensor | Module))
     for name, value in named:

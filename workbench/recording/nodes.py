@@ -1,7 +1,9 @@
 """What a recording knows about one node of the graph."""
 
+import linecache
+import re
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from workbench.backends.protocol import Shape
 from workbench.recording.values import Value
@@ -13,6 +15,10 @@ class Source(NamedTuple):
     file: str
     line: int
     text: str
+
+    @classmethod
+    def at(cls, file: str, line: int) -> Self:
+        return cls(file, line, linecache.getline(file, line).strip())
 
 
 class Link(NamedTuple):
@@ -91,3 +97,8 @@ class Node:
         """
         grads = tuple(output.grad for output in self.outputs)
         return grads[0] if len(grads) == 1 else grads
+
+
+def op_name(node_name: str) -> str:
+    """Such as "Sqrt". PyTorch numbers its overloads, as in "SqrtBackward0"."""
+    return re.sub(r"Backward\d*$", "", node_name)

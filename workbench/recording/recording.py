@@ -10,7 +10,6 @@ from typing import Any, Self
 
 from workbench.atomic_write import atomic_write
 from workbench.autograd.graph import GradFn
-from workbench.recording.captions import byte_size, counted
 from workbench.recording.drawing.dot import to_dot
 from workbench.recording.drawing.layout import lay_out
 from workbench.recording.drawing.svg import draw_graph
@@ -18,6 +17,7 @@ from workbench.recording.explain import Explanation, explain
 from workbench.recording.memory import saved_memory
 from workbench.recording.nodes import Link, Mark, Node
 from workbench.recording.values import Value
+from workbench.recording.wording import byte_size, counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +67,7 @@ class Recording:
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""
-        return to_dot(self.nodes)
+        return to_dot(self.nodes, self.marks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file, or leave the old one. The suffix chooses the format.
@@ -79,9 +79,8 @@ class Recording:
         # The imports are by name, since both modules are built on this one.
         match path.suffix.lower():
             case ".wbrec":
-                importlib.import_module("workbench.recording.wbrec.archive").save_recording(
-                    self, path
-                )
+                archive = importlib.import_module("workbench.recording.wbrec.archive")
+                archive.save_recording(self, path)
                 return
             case ".html":
                 text = importlib.import_module("workbench.views").export_html(self)

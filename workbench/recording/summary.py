@@ -50,8 +50,7 @@ def summarise(value: Value) -> Summary:
         summary.nans += int(np.isnan(block).sum())
         summary.infs += int(np.isinf(block).sum())
         if summary.first_non_finite is None and not finite.all():
-            within = np.unravel_index(finite.argmin(), block.shape)
-            summary.first_non_finite = tuple(s[i] for s, i in zip(spans, within, strict=True))
+            summary.first_non_finite = index_in_whole(spans, finite.argmin())
         if finite.any():
             parts.append(_moments(block[finite]))
     if parts:
@@ -68,8 +67,7 @@ def first_non_finite(value: Value | None, only_nan: bool = False) -> tuple[int, 
         block = value.read(spans)
         fine = ~np.isnan(block) if only_nan else np.isfinite(block)
         if not fine.all():
-            within = np.unravel_index(fine.argmin(), block.shape)
-            return tuple(span[at] for span, at in zip(spans, within, strict=True))
+            return index_in_whole(spans, fine.argmin())
     return None
 
 
@@ -94,6 +92,11 @@ def blocks(shape: Shape) -> Iterator[Spans]:
         step = max(BLOCK_SIZE // math.prod(shape[dim + 1 :]), 1)
         pieces.append([range(at, min(at + step, length)) for at in range(0, length, step)])
     return itertools.product(*pieces)
+
+
+def index_in_whole(block: Spans, flat_position: np.intp) -> tuple[int, ...]:
+    within = np.unravel_index(flat_position, tuple(map(len, block)))
+    return tuple(span[at] for span, at in zip(block, within, strict=True))
 
 
 def _histogram(value: Value, low: float, high: float) -> list[int]:

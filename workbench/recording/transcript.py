@@ -1,6 +1,5 @@
-"""Copying our own engine's graph into plain nodes. Nothing else here knows how a GradFn works."""
+"""Copying our own engine's graph into plain nodes."""
 
-import linecache
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -63,11 +62,10 @@ class Transcript:
 
     def nodes(self, outputs: Sequence[Tensor], names: Names) -> tuple[Node, ...]:
         results = self._forward_values(outputs)
+        with_modules = list(zip(self._graph, names.modules(self._graph), strict=True))
         calls: tuple[ModuleCall, ...] = ()
         copies, user = [], self._graph[-1]
-        for node, modules in reversed(
-            list(zip(self._graph, names.modules(self._graph), strict=True))
-        ):
+        for node, modules in reversed(with_modules):
             if not isinstance(node, AccumulateGrad):  # A leaf belongs where it is first used.
                 user, calls = node, modules
             copies.append(
@@ -81,6 +79,9 @@ class Transcript:
 
     def value(self, x: Tensor) -> Value:
         return self._shared(x._current()._array, x._backend)
+
+    def _gradient(self, g: Tensor | None) -> Value | None:
+        return None if g is None else self.value(g)
 
     def _shared(self, array: Array, backend: Backend) -> Value:
         """Most arrays turn up twice or more, as what one node sent and the next received."""
@@ -118,9 +119,7 @@ class Transcript:
     def _source(self, node: GradFn) -> Source:
         code, offset = node._call_site
         if (source := self._sources.get((id(code), offset))) is None:
-            file, line = node.source
-            source = Source(file, line, linecache.getline(file, line).strip())
-            self._sources[id(code), offset] = source
+            source = self._sources[id(code), offset] = Source.at(*node.source)
         return source
 
     def _constants(self, node: GradFn, names: tuple[str, ...]) -> dict[str, Value]:
@@ -143,6 +142,7 @@ class Transcript:
         cut_off = node in self._cut_off
         step = None if cut_off else self._steps.get(node)
         arrived = step.upstreams if step else [None] * len(node.outputs)
+        sent = step.gradients if step else ()
         rule = self._rules.of(node)
         _, dtype, backend = node.outputs[0]
         return Node(
@@ -155,20 +155,14 @@ class Transcript:
             settings={name: _plain(setting) for name, setting in node.settings().items()},
             inputs=tuple(map(self.link, node.next_functions)),
             outputs=tuple(
-                Output(
-                    node.outputs[at][0],
-                    None if g is None else self.value(g),
-                    results.get((node, at)),
-                )
+                Output(node.outputs[at][0], self._gradient(g), results.get((node, at)))
                 for at, g in enumerate(arrived)
             ),
             saved=self._saved.get(node, {}),
             value=None if leaf is None else results[node, 0],
             cut_off=cut_off,
             input_names=rule.input_names,
-            sent=tuple(None if g is None else self.value(g) for g in step.gradients)
-            if step
-            else (),
+            sent=tuple(map(self._gradient, sent)),
             constants=self._constants(node, rule.input_names),
             rule=rule.code,
             modules=modules,

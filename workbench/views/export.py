@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.recording.captions import byte_size, counted
 from workbench.recording.values import Value
+from workbench.recording.wording import byte_size, counted, printable
 from workbench.views.assets import read_asset
 from workbench.views.display import Subject, presenter_for
 from workbench.views.presenter import Json, Presenter
@@ -73,8 +73,8 @@ def page_for(presenter: Presenter) -> str:
         # The browser itself then refuses every request, and every script but this one.
         policy=f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
         "img-src data:; font-src data:",
-        title=html.escape(_printable(scene.get("title", "Gradient check"))),
-        text=html.escape(_printable(presenter.text())),
+        title=html.escape(printable(scene.get("title", "Gradient check"))),
+        text=html.escape(printable(presenter.text())),
         picture=_base64(presenter.picture().encode()),
         footer=_footer(left_out=sum(each is None for each in tensors.values())),
         # With no "<" in it, no name can end the element.
@@ -131,10 +131,6 @@ def _footer(left_out: int) -> str:
         f"{made} It holds up to {byte_size(MOST_BYTES_EMBEDDED)} of tensors, smallest first, "
         f"which leaves {counted(left_out, 'tensor')} with only shape and statistics."
     )
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _base64(data: bytes) -> str:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from workbench.recording import Node, Recording
-from workbench.recording.captions import byte_size, one_line
+from workbench.recording.wording import byte_size, one_line
 from workbench.views.node_scenes import module_of
 from workbench.views.presenter import Json
 

@@ -3,12 +3,10 @@
 import dataclasses
 import itertools
 import math
-import warnings
 from collections.abc import Callable
 
 from workbench.checks import check_node
 from workbench.recording import Recording, Value
-from workbench.recording.captions import one_line
 from workbench.recording.capture import no_cycle_collection
 from workbench.recording.contributions import sent_by
 from workbench.recording.drawing.folding import Fold
@@ -18,13 +16,15 @@ from workbench.recording.drawing.svg import draw_graph
 from workbench.recording.explain import has_non_finite_results
 from workbench.recording.higher_order import record_gradient
 from workbench.recording.summary import largest_magnitude
+from workbench.recording.wording import one_line
 from workbench.views.graph_indexes import ledger, memory_chart, search_index
 from workbench.views.node_scenes import NodeScenes
-from workbench.views.presenter import Json, Presenter, Reply
+from workbench.views.presenter import Json, Presenter, Reply, finite_or_none
 
 MOST_NODES_SENT = 60  # Up to here all come with the scene, and stepping never waits for the kernel.
 MOST_NODES_STANDALONE = 3000
 MOST_DRAWINGS_STANDALONE = 150
+MOST_UNFOLDED_STANDALONE = 600
 
 _scene_ids = itertools.count()
 
@@ -48,8 +48,8 @@ class GraphPresenter(Presenter):
         self._drawn: dict[str, tuple[Outline, Layout]] = {}
         self._gradient_graphs: dict[int, Json] = {}
         if not recording.marks and has_non_finite_results(recording.nodes, recording.roots):
-            explanation = self._whole().explain()
-            self._adopt(self._whole().marked(explanation.marks if explanation else {}))
+            explanation = self._with_backward().explain()
+            self._adopt(self._with_backward().marked(explanation.marks if explanation else {}))
         with no_cycle_collection():
             self.scene = self._first_scene(title)
 
@@ -122,7 +122,8 @@ class GraphPresenter(Presenter):
                 return Reply(self._gradient_graph(self._live_position(body)))
         raise ValueError(f"this view has no answer to a {kind!r} request")
 
-    def _whole(self) -> Recording:
+    def _with_backward(self) -> Recording:
+        """The recording, once the backward pass that was put off has run."""
         if self._with_gradients is not None:
             self._adopt(self._with_gradients())
             self._with_gradients = None
@@ -151,7 +152,7 @@ class GraphPresenter(Presenter):
 
     def _node(self, position: int) -> Json:
         if position not in self._described:
-            self._whole()
+            self._with_backward()
             self._described[position] = self._node_scenes.describe(position)
         return self._described[position]
 
@@ -163,7 +164,8 @@ class GraphPresenter(Presenter):
 
     def _outline_names(self) -> list[str]:
         """Breadth first, until there are more than a page holds."""
-        names = [OVERVIEW, *[UNFOLDED] * (len(self._recording.nodes) <= 10 * MOST_NODES_SENT)]
+        can_unfold = len(self._recording.nodes) <= MOST_UNFOLDED_STANDALONE
+        names = [OVERVIEW, UNFOLDED] if can_unfold else [OVERVIEW]
         for name in names:
             if len(names) <= MOST_DRAWINGS_STANDALONE:
                 folds = (item.name for item in self._outliner.outline(name).items)
@@ -204,7 +206,7 @@ class GraphPresenter(Presenter):
     def _sizes(self, name: str) -> Json:
         """For each arrow, the largest element of any gradient that went along it."""
         self._lay_out([name])
-        nodes = self._whole().nodes
+        nodes = self._with_backward().nodes
         sizes: list[float | str | None] = []
         for arrow in self._drawn[name][1].arrows:
             sent = [sent_by(nodes, use) for use in arrow.uses]
@@ -213,9 +215,7 @@ class GraphPresenter(Presenter):
         return {"arrows": sizes}
 
     def _check(self, position: int) -> Json:
-        # No cell is running to print a warning under, and the rows give the reason anyway.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            report = check_node(self._recording.grad_fns[position], devices="all")
+        report = check_node(self._recording.grad_fns[position], devices="all")
         return {
             "verdict": report.verdict,
             "diagnosis": report.diagnosis and report.diagnosis.message,
@@ -224,7 +224,7 @@ class GraphPresenter(Presenter):
                     "device": row.device + " (software)" * row.is_software,
                     "dtype": row.dtype,
                     "verdict": row.verdict,
-                    "error": float(row.error) if math.isfinite(row.error) else None,
+                    "error": finite_or_none(row.error),
                     "reason": row.reason,
                 }
                 for row in report.rows

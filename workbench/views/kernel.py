@@ -5,6 +5,10 @@ import re
 import sys
 from typing import Any, NamedTuple
 
+from workbench.recording.nodes import Source
+from workbench.recording.wording import one_line
+
+LONGEST_SOURCE_LINE = 240
 _CELL_FILE = re.compile(r"ipykernel_\d+[/\\]\d+\.py$")
 
 
@@ -41,3 +45,9 @@ def place_of(file: str, line: int) -> str:
     if _CELL_FILE.search(file):  # Of another kernel, as in a recording that was loaded.
         return f"a cell, line {line}"
     return f"{os.path.basename(file)}, line {line}"
+
+
+def source_line(source: Source) -> dict[str, str]:
+    """As `Code` in widgets/src/scene.ts."""
+    place = place_of(source.file, source.line)
+    return {"place": place, "text": one_line(source.text, LONGEST_SOURCE_LINE)}

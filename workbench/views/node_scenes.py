@@ -1,23 +1,21 @@
 """One node of a recording, as the debugger shows it at that node's step."""
 
 import bisect
-import math
 from collections.abc import Callable
 from functools import cached_property
 
 from workbench.backends.protocol import Storage
 from workbench.recording import Comparison, Node, Recording, Value
-from workbench.recording.captions import byte_size, one_line
 from workbench.recording.comparison import Difference
 from workbench.recording.contributions import PartialSum, Use, sent_by, uses
 from workbench.recording.drawing.outline import Outliner
 from workbench.recording.formula import numbers_of, typeset
 from workbench.recording.nodes import Link
-from workbench.views.kernel import place_of
-from workbench.views.presenter import Json
+from workbench.recording.wording import byte_size, one_line
+from workbench.views.kernel import place_of, source_line
+from workbench.views.presenter import Json, finite_or_none
 
 LONGEST_SETTING = 80
-LONGEST_SOURCE_LINE = 240
 MOST_SHARERS = 12
 MOST_TERMS_LISTED = 6
 MOST_TERMS_ADDED = 64  # A sum so far is added up again for each slice that is looked at.
@@ -33,7 +31,6 @@ class NodeScenes:
 
     def describe(self, position: int) -> Json:
         node, mark = self._nodes[position], self._run.marks.get(position)
-        file, line, text = node.source
         return {
             **self.reference(position),
             "name": node.name,
@@ -48,10 +45,7 @@ class NodeScenes:
                 for name, setting in node.settings.items()
                 if setting is not None
             ],
-            "source": {
-                "place": place_of(file, line) if file else "",
-                "text": one_line(text, LONGEST_SOURCE_LINE),
-            },
+            "source": source_line(node.source),
             "rule": node.rule and {"place": place_of(*node.rule[:2]), "text": node.rule.text},
             "mark": mark and mark._asdict(),
             "cut_off": node.cut_off,
@@ -149,7 +143,7 @@ class NodeScenes:
         assert isinstance(self._run, Comparison)
         return {
             "what": difference.what,
-            "error": difference.error if math.isfinite(difference.error) else None,
+            "error": finite_or_none(difference.error),
             "diverges": difference.error > self._run.tolerance,
             "at": difference.at,
             "sides": [

@@ -117,3 +117,8 @@ class Presenter(ABC):
         if measured is not None:
             buffers.append(Value.on_host(measured).read(spans).tobytes())
         return Reply({"dtype": wire.name}, tuple(buffers))
+
+
+def finite_or_none(number: float) -> float | None:
+    """JSON has no NaN and no Inf."""
+    return float(number) if math.isfinite(number) else None

@@ -1,10 +1,10 @@
 """A report's rows arranged as a table, for the live view and for its saved picture alike."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.checks.report import Row
+from workbench.checks.table import hardware_of
 
 
 class Column(NamedTuple):
@@ -40,11 +40,6 @@ def arrange(rows: Sequence[Row]) -> Grid:
     return Grid(columns, lines, {device: _describe(own) for device, own in by_device.items()})
 
 
-def tally(rows: Sequence[Row]) -> str:
-    counts = Counter(row.verdict for row in rows)
-    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-
-
 def sentences(*parts: str) -> str:
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)
 
@@ -53,4 +48,4 @@ def _describe(rows: list[Row]) -> str:
     ran = next((row for row in rows if row.verdict != "unavailable"), None)
     if ran is None:
         return sentences(f"Unavailable: {rows[0].reason}", rows[0].advice)
-    return ran.hardware + " (software, not a GPU)" * ran.is_software
+    return hardware_of(ran)

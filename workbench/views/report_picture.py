@@ -4,9 +4,10 @@ import math
 import textwrap
 
 from workbench.checks.report import Report, Row, StressReport
-from workbench.recording.captions import one_line
+from workbench.checks.table import title_of
 from workbench.recording.drawing.svg import FAINT_INK, INK, MARGIN, Picture
-from workbench.views.report_grid import arrange, tally
+from workbench.recording.wording import one_line
+from workbench.views.report_grid import arrange
 
 CELL_WIDTH, CELL_HEIGHT, GAP = 112, 42, 4
 TABLE_TOP = 84
@@ -36,7 +37,7 @@ def draw_report(report: Report) -> str:
     footer = [one_line(line, letters) for text in remarks for line in textwrap.wrap(text, letters)]
     bottom = TABLE_TOP + CELL_HEIGHT * len(grid.lines)
 
-    title = f"Gradient check: {report.verdict} ({tally(report.rows)})"
+    title = title_of(report)
     picture = Picture(width, bottom + TEXT_HEIGHT * len(footer) + MARGIN, title)
     picture.write(title, MARGIN, MARGIN + 12, font_size=13, font_weight=600, fill=INK)
     for at, (device, dtype) in enumerate(grid.columns):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 
 import numpy as np
 
@@ -15,16 +14,14 @@ from workbench.checks.report import (
     StatisticsReport,
     StressReport,
 )
+from workbench.checks.table import tally
 from workbench.recording import LayoutError, Value
-from workbench.recording.captions import one_line
 from workbench.views.graph_presenter import GraphPresenter
-from workbench.views.kernel import place_of
-from workbench.views.presenter import Json, Presenter, Reply
+from workbench.views.kernel import source_line
+from workbench.views.presenter import Json, Presenter, Reply, finite_or_none
 from workbench.views.report_evidence import evidence_scene
-from workbench.views.report_grid import arrange, sentences, tally
+from workbench.views.report_grid import arrange, sentences
 from workbench.views.report_picture import draw_report
-
-LONGEST_SOURCE_LINE = 240
 
 
 class ReportPresenter(Presenter):
@@ -46,11 +43,9 @@ class ReportPresenter(Presenter):
     def answer(self, kind: str, body: Json) -> Reply:
         if kind != "rerun" or not isinstance(self._report, StatisticsReport):
             return super().answer(kind, body)
-        # No cell is running to print a warning under, and the rows give the reason anyway.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            report = self._report.rerun(
-                dim=tuple(body["dims"]), keepdim=body["keepdim"], correction=body["correction"]
-            )
+        report = self._report.rerun(
+            dim=tuple(body["dims"]), keepdim=body["keepdim"], correction=body["correction"]
+        )
         self._present(report)
         return Reply(None)
 
@@ -84,7 +79,7 @@ class ReportPresenter(Presenter):
             "dtype": row.dtype,
             "verdict": row.verdict,
             "remarks": [remark[0].upper() + remark[1:] for remark in remarks if remark],
-            "error": _finite(row.error),
+            "error": finite_or_none(row.error),
             "references": [self._reference(each, row) for each in row.references],
         }
 
@@ -108,8 +103,8 @@ class ReportPresenter(Presenter):
         return {
             "name": comparison.name,
             "verdict": comparison.verdict,
-            "error": _finite(comparison.error),
-            "resolution": _finite(comparison.resolution),
+            "error": finite_or_none(comparison.error),
+            "resolution": finite_or_none(comparison.resolution),
             "measured": int(measured.sum()),
             "analytic": self._offer(Value.on_host(comparison.analytic)),
             "numeric": self._offer(Value.on_host(comparison.numeric), measured),
@@ -123,15 +118,11 @@ class ReportPresenter(Presenter):
 
 
 def _diagnosis(found: Diagnosis) -> Json:
-    source = found.source and {
-        "place": place_of(found.source.file, found.source.line),
-        "text": one_line(found.source.text, LONGEST_SOURCE_LINE),
-    }
     return {
         "kind": found.kind,
         "message": found.message,
         "node": found.node,
-        "source": source,
+        "source": found.source and source_line(found.source),
         "evidence": found.evidence and evidence_scene(found.evidence),
     }
 
@@ -149,8 +140,3 @@ def _marked_graph(found: Diagnosis | None) -> GraphPresenter | None:
 def _search(report: StressReport) -> Json:
     problems = [{"message": each.message, "code": each.code} for each in report.problems]
     return {"summary": report.summary, "problems": problems}
-
-
-def _finite(number: float) -> float | None:
-    """JSON has no NaN and no Inf."""
-    return float(number) if math.isfinite(number) else None

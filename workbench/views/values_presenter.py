@@ -3,8 +3,8 @@
 from typing import Any
 
 from workbench.recording import Value
-from workbench.recording.captions import one_line
 from workbench.recording.drawing.svg import INK, MARGIN, Picture
+from workbench.recording.wording import one_line
 from workbench.tensor import Tensor
 from workbench.views.presenter import Presenter
 from workbench.views.variables import tensor_facts

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.checks.report import Report
+from workbench.checks.table import tally
 from workbench.recording import Recording
 from workbench.tensor import Tensor
 from workbench.views.presenter import Json
-from workbench.views.report_grid import tally
 
 
 def describe_variables(namespace: Mapping[str, object]) -> list[Json]:

@@ -4,7 +4,6 @@
 """
 
 import inspect
-import linecache
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -136,7 +135,7 @@ def _source_of(node: GradFn) -> Source:
             lines, line = inspect.getsourcelines(node.function.backward)
             file = inspect.getfile(inspect.unwrap(node.function.backward))
             line += next((at for at, text in enumerate(lines) if "def " in text), 0)
-    return Source(file, line, linecache.getline(file, line).strip())
+    return Source.at(file, line)
 
 
 def _at_a_cut(

@@ -116,14 +116,19 @@ def _most_likely_first(nodes: Sequence[GradFn]) -> list[GradFn]:
 def _case_of(node: GradFn, on_the_way: set[GradFn]) -> FunctionCase:
     function, inputs, _ = replay_of(node)
     arguments = [
-        Argument(name, x.numpy(), True, producer in on_the_way and x.numel() > 0, x.device.type)
-        if isinstance(x, Tensor)
-        else Argument(name, x)
+        _as_argument(name, x, is_wanted=producer in on_the_way)
         for name, x, (producer, _) in zip(
             node.input_names(), inputs, node.next_functions, strict=True
         )
     ]
     return FunctionCase(function, arguments, Workbench())
+
+
+def _as_argument(name: str, x: object, is_wanted: bool) -> Argument:
+    if not isinstance(x, Tensor):
+        return Argument(name, x)
+    is_checked = is_wanted and x.numel() > 0
+    return Argument(name, x.numpy(), is_array=True, is_checked=is_checked, device=x.device.type)
 
 
 def _looks_wrong(node: GradFn, on_the_way: set[GradFn]) -> bool:

@@ -18,7 +18,7 @@ from workbench.checks.diagnosis.culprits import Trace
 from workbench.checks.mistakes.findings import input_in_words
 from workbench.checks.scales import epsilon, finite
 from workbench.checks.subjects.callables import CallableSubject
-from workbench.checks.subjects.tensors import upload, vector_jacobian_product
+from workbench.checks.subjects.tensors import seeds_of, upload, vector_jacobian_product
 from workbench.tensor import Tensor
 
 MOST_CONSTANTS = 500
@@ -45,11 +45,7 @@ def find_cut(subject: CallableSubject, position: int) -> Cut | None:
     if len({tuple(node.name() for node in trace.nodes) for trace in (here, ahead, behind)}) > 1:
         return None
 
-    seeds = [
-        (y._edge(), upload(weights, y.dtype.dtype, y._backend))
-        for y, weights in zip(here.outputs, subject.shaped_as_outputs(upstream), strict=True)
-        if y.requires_grad
-    ]
+    seeds = seeds_of(here.outputs, subject.shaped_as_outputs(upstream))
     arrived = {turn.node: turn.upstreams for turn in walk(seeds)}
     # One constant may be used several times, and its losses may cancel.
     losses: dict[int, list[tuple[float, int, str]]] = defaultdict(list)

@@ -32,15 +32,15 @@ def explain(
     assert row.decided_by is not None
     if row.order == 2:
         return _second_order(row)
-    findings = []
+    unnamed = None
     for position in wrong_inputs(row)[:MOST_INPUTS]:
         if finding := _named(case, row, dtype, position, settings, function):
             if finding.kind != "unknown":
                 return finding
-            findings.append(finding)
+            unnamed = unnamed or finding
+    if unnamed:
+        return unnamed
     worst = row.decided_by.worst
-    if findings:
-        return findings[0]
     message = f"no common mistake fits, and {_largest_error(worst)}"
     return Finding("unknown", message, _scatter(worst, "gradient"))
 

@@ -87,12 +87,9 @@ def constant_factor(jacobians: Jacobians) -> Finding | None:
 
 def varying_factor(jacobians: Jacobians) -> Finding | None:
     """No named mistake, but worth saying: only the size is off, by another factor in each slice."""
-    if not jacobians.shape:
-        return None
     numeric, analytic = jacobians.numeric, jacobians.analytic
-    coordinates = np.array(np.unravel_index(jacobians.elements, jacobians.shape))
     for dim in range(len(jacobians.shape)):
-        _, group = np.unique(np.delete(coordinates, dim, 0), axis=1, return_inverse=True)
+        group = jacobians.slices_along((dim,))
         products, squares = (np.bincount(group, (numeric * z).sum(1)) for z in (analytic, numeric))
         factors = finite(products / squares)[group]
         is_tested = np.bincount(group, jacobians.wrong).max() > 2

@@ -1,12 +1,14 @@
 """The true Jacobian beside the one that the backward pass implies, or a sample of the two."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from workbench.backends.protocol import Shape
 from workbench.checks.arrays import Floats, Indices, Mask
 from workbench.checks.mistakes.columns import Neighbourhood
 from workbench.checks.report import Comparison
@@ -17,6 +19,7 @@ UPSTREAMS = 4
 WHOLE = 400  # On cpu, the longest side of a Jacobian that is measured in full.
 MOST_SAMPLED, FEWEST_SAMPLED = 96, 12
 SAMPLED_ENTRIES = 2**22
+MOST_DIMS = 5  # Of which every set is tried.
 CLEAR = 6  # An error counts as evidence when it is this many times its tolerance.
 
 
@@ -170,6 +173,11 @@ class Jacobians:
         reaches: Mask = np.abs(self.slopes) > self.bars
         return reaches
 
+    def slices_along(self, dims: tuple[int, ...]) -> Indices:
+        """A label for each element, which is the same for those that differ only along `dims`."""
+        coordinates = np.array(np.unravel_index(self.elements, self.shape))
+        return np.unique(np.delete(coordinates, dims, 0), axis=1, return_inverse=True)[1]
+
     def gradients_of(self, slopes: Floats) -> Floats:
         """What a backward pass with this Jacobian would give."""
         return slopes @ self.upstreams.T
@@ -231,3 +239,10 @@ class Jacobians:
         if not blur[best] < 0.01 or not np.isfinite(analytic[best]):
             return None
         return float(analytic[best] / numeric[best]), float(blur[best])
+
+
+def sets_of_dims(shape: Shape) -> Iterator[tuple[int, ...]]:
+    """Those that a rule might work along, largest first. A dim of length 1 makes no difference."""
+    dims = [dim for dim, length in enumerate(shape) if length > 1][:MOST_DIMS]
+    for count in range(len(dims), 0, -1):
+        yield from itertools.combinations(dims, count)

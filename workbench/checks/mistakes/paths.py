@@ -5,7 +5,6 @@ paths in it. The engine's rules only propose what one path carries. Finite diffe
 whether that is what the backward pass lacks.
 """
 
-import linecache
 from collections import defaultdict
 from typing import Any
 
@@ -18,7 +17,8 @@ from workbench.checks.arrays import Floats
 from workbench.checks.mistakes.findings import Finding, input_in_words, jacobian_tables
 from workbench.checks.mistakes.jacobians import Jacobians
 from workbench.checks.subjects.callables import CallableSubject
-from workbench.checks.subjects.tensors import float_tensors, upload
+from workbench.checks.subjects.tensors import float_tensors, seeds_of
+from workbench.recording.nodes import Source, op_name
 from workbench.tensor import Tensor
 
 MOST_NODES = 60  # Each costs a few backward passes.
@@ -38,17 +38,11 @@ def left_out_path(
     # By node and input, what flows along that edge to the leaf. None stands for all of the inputs.
     carried: dict[tuple[GradFn, int | None], list[Floats]] = defaultdict(list)
     for upstream in jacobians.upstreams:
-        seeds = [
-            (y._edge(), upload(weights, y.dtype.dtype, y._backend))
-            for y, weights in zip(outputs, subject.shaped_as_outputs(upstream), strict=True)
-            if y.requires_grad
-        ]
+        seeds = seeds_of(outputs, subject.shaped_as_outputs(upstream))
         for node, _, sent in list(walk(seeds, targets=[leaf])):
             flows = {
-                input: _arriving_at(leaf, edge, gradient)[jacobians.elements]
-                for input, (edge, gradient) in enumerate(
-                    zip(node.next_functions, sent, strict=False)
-                )
+                input: _arriving_at(leaf, node.next_functions[input], gradient)[jacobians.elements]
+                for input, gradient in enumerate(sent)
                 if gradient is not None
             }
             if flows:
@@ -82,8 +76,8 @@ def _arriving_at(leaf: Edge, start: Edge, gradient: Tensor) -> Floats:
 
 
 def _in_words(node: GradFn, input: int | None) -> str:
-    op = node.name().removesuffix("Backward")
+    op = op_name(node.name())
     if input is not None:
         op = f"the {input_in_words(node, input)} of {op}"
-    line = linecache.getline(*node.source).strip()
+    line = Source.at(*node.source).text
     return f"{op} in forward's `{line}`" if 0 < len(line) <= LONGEST_LINE else f"{op} in forward"

@@ -1,6 +1,5 @@
 """Mistakes about where a gradient goes: to the wrong element, or over another that went there."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from workbench.checks.arrays import Floats, Mask
 from workbench.checks.evidence import Scatter, sample_points
 from workbench.checks.mistakes.findings import Finding, element_name, jacobian_tables
-from workbench.checks.mistakes.jacobians import Jacobians
+from workbench.checks.mistakes.jacobians import MOST_DIMS, Jacobians, sets_of_dims
 
 
 def averaged(jacobians: Jacobians) -> Finding | None:
@@ -38,26 +37,25 @@ def overwritten(jacobians: Jacobians) -> Finding | None:
 def _most_used(jacobians: Jacobians) -> str:
     uses = jacobians.reaches.sum(1) * jacobians.wrong
     name = element_name(jacobians.name, jacobians.shape, jacobians.elements[uses.argmax()])
-    return f"{name} is used by {uses.max()} outputs"
+    # These words open a sentence, and a bare name would be given a capital.
+    return f"{'' if jacobians.shape else 'the scalar '}{name} is used by {uses.max()} outputs"
 
 
 def _survivors(jacobians: Jacobians) -> Iterator[tuple[str, Mask]]:
     """What would be left of each column, if a loop over some dims of the output assigned."""
     reaches, (shape, *others) = jacobians.reaches, jacobians.output_shapes
-    if others or len(shape) > 5:
+    if others or len(shape) > MOST_DIMS:
         shape = (jacobians.y.size,)
     lines, outputs = np.nonzero(reaches)
     coordinates = np.unravel_index(outputs, shape or (1,))
-    long_dims = [dim for dim, length in enumerate(shape) if length > 1]
-    for count in range(len(long_dims), 0, -1):
-        for dims in itertools.combinations(long_dims, count):
-            turn = np.ravel_multi_index([coordinates[d] for d in dims], [shape[d] for d in dims])
-            for which, rank in (("the last use", turn), ("the first use", turn.max() - turn)):
-                latest = np.zeros(len(reaches), rank.dtype)
-                np.maximum.at(latest, lines, rank)
-                kept = np.zeros_like(reaches)
-                kept[lines, outputs] = rank == latest[lines]
-                yield which, kept
+    for dims in sets_of_dims(shape):
+        turn = np.ravel_multi_index([coordinates[d] for d in dims], [shape[d] for d in dims])
+        for which, rank in (("the last use", turn), ("the first use", turn.max() - turn)):
+            latest = np.zeros(len(reaches), rank.dtype)
+            np.maximum.at(latest, lines, rank)
+            kept = np.zeros_like(reaches)
+            kept[lines, outputs] = rank == latest[lines]
+            yield which, kept
     if jacobians.is_copied:  # On a GPU, any of the writes may be the one that lands.
         first = jacobians.slopes * jacobians.upstreams[0] - jacobians.analytic[:, :1]
         second = jacobians.slopes * jacobians.upstreams[1] - jacobians.analytic[:, 1:2]
@@ -68,7 +66,7 @@ def _survivors(jacobians: Jacobians) -> Iterator[tuple[str, Mask]]:
 def swapped_inputs(jacobians: Jacobians) -> Finding | None:
     for name, gradients in jacobians.other_inputs.items():
         theirs = gradients[jacobians.elements]
-        if (np.abs(theirs - jacobians.numeric).max(1) <= _reach(jacobians)).all():
+        if (np.abs(theirs - jacobians.numeric).max(1) <= _leeway(jacobians)).all():
             return Finding(
                 "transposed",
                 f"the gradient that belongs to {jacobians.name} is returned for {name}: return "
@@ -84,15 +82,15 @@ def swapped_inputs(jacobians: Jacobians) -> Finding | None:
 
 def misplaced_elements(jacobians: Jacobians) -> Finding | None:
     """Each true value turns up at another element, and does so for every upstream gradient."""
-    reach, given = _reach(jacobians), jacobians.everywhere
-    lost = np.flatnonzero(jacobians.wrong & (np.abs(jacobians.numeric).max(1) > 4 * reach))
+    leeway, given = _leeway(jacobians), jacobians.everywhere
+    lost = np.flatnonzero(jacobians.wrong & (np.abs(jacobians.numeric).max(1) > 4 * leeway))
     taken = np.zeros(len(given), bool)
     taken[jacobians.elements[~jacobians.wrong]] = True
     moves = []
     for line in lost:
         true = jacobians.numeric[line]
-        near = np.flatnonzero((np.abs(given[:, 0] - true[0]) <= reach[line]) & ~taken)
-        near = near[np.abs(given[near] - true).max(1) <= reach[line]]
+        near = np.flatnonzero((np.abs(given[:, 0] - true[0]) <= leeway[line]) & ~taken)
+        near = near[np.abs(given[near] - true).max(1) <= leeway[line]]
         if not near.size:
             return None
         taken[near[0]] = True
@@ -109,10 +107,10 @@ def misplaced_elements(jacobians: Jacobians) -> Finding | None:
     )
 
 
-def _reach(jacobians: Jacobians) -> Floats:
+def _leeway(jacobians: Jacobians) -> Floats:
     """How far a value may be from a true one, and still be that value."""
-    reach: Floats = 3 * jacobians.tolerance + 1e-6 * np.abs(jacobians.numeric).max(1)
-    return reach
+    leeway: Floats = 3 * jacobians.tolerance + 1e-6 * np.abs(jacobians.numeric).max(1)
+    return leeway
 
 
 def misplaced_entries(jacobians: Jacobians) -> Finding | None:

@@ -4,14 +4,13 @@ Any error at all is some term, so that alone says nothing. What is missing has t
 a path, and what is left has to hold no trace of it.
 """
 
-import itertools
 import math
 
 import numpy as np
 
 from workbench.checks.arrays import Floats, Indices, Mask
 from workbench.checks.mistakes.findings import Finding, along, jacobian_tables
-from workbench.checks.mistakes.jacobians import Block, Jacobians
+from workbench.checks.mistakes.jacobians import Block, Jacobians, sets_of_dims
 from workbench.checks.scales import finite, norm, rms
 
 
@@ -87,25 +86,16 @@ def path_through_a_statistic(jacobians: Jacobians) -> Finding | None:
 
 
 def _pattern_along_dims(jacobians: Jacobians) -> tuple[tuple[int, ...], str]:
-    long_dims = [dim for dim, length in enumerate(jacobians.shape) if length > 1][:5]
-    subsets = [
-        dims
-        for count in range(len(long_dims), 0, -1)
-        for dims in itertools.combinations(long_dims, count)
-    ]
     missing = jacobians.numeric - jacobians.analytic
     for form in ("constant", "centred", "proportional", "line"):
-        for dims in subsets:
+        for dims in sets_of_dims(jacobians.shape):
             if _has_pattern(jacobians, missing, dims, form):
                 return dims, form
     return (), ""
 
 
-def _has_pattern(
-    jacobians: Jacobians, values: Floats, dims: tuple[int, ...], form: str = "constant"
-) -> bool:
-    coordinates = np.array(np.unravel_index(jacobians.elements, jacobians.shape))
-    _, groups = np.unique(np.delete(coordinates, dims, 0), axis=1, return_inverse=True)
+def _has_pattern(jacobians: Jacobians, values: Floats, dims: tuple[int, ...], form: str) -> bool:
+    groups = jacobians.slices_along(dims)
     centred = jacobians.input - jacobians.input.mean(dims, keepdims=True)
     x = jacobians.x if form == "proportional" else centred.ravel()[jacobians.elements]
     x, ones = finite(x / rms(x)), np.ones_like(x)

@@ -15,6 +15,8 @@ from workbench.checks.scales import element_scales
 from workbench.checks.subjects.arguments import Argument
 from workbench.checks.subjects.subject import Input, Points, Subject, coarsest
 
+FLOAT_NAMES = ("float16", "float32", "float64")
+
 
 class CallableSubject(Subject):
     """A function of several arguments, with one output or several. A subclass knows the library."""
@@ -203,7 +205,7 @@ def float_outputs(result: object, leaves: list[Any], is_float: Callable[[Any], b
 
 def host_dtype(name: str) -> HostDType:
     """The dtype that another library calls by this name."""
-    if name not in ("float16", "float32", "float64"):
+    if name not in FLOAT_NAMES:
         raise TypeError(
             f"gradcheck: the function computes in {name}, which cannot be checked; "
             "turn off mixed precision, or let the function keep its input's dtype"

@@ -28,6 +28,8 @@ from workbench.nn import Module
 from workbench.placement import get_default_device
 from workbench.tensor import Tensor
 
+_ADAPTERS = {"PyTorch": "workbench.interop.torch_checks", "JAX": "workbench.interop.jax_checks"}
+
 
 @dataclass
 class LibraryDevice:
@@ -55,15 +57,15 @@ class Library(ABC):
         """An array, brought to the host. Raises TypeError if NumPy cannot hold it."""
 
     @abstractmethod
-    def read_devices(self, devices: DevicesLike) -> list[str]: ...
-
-    @abstractmethod
     def probe(self, device: str) -> Processor | DeviceUnavailableError: ...
 
     @abstractmethod
     def subject(
         self, function: Callable[..., Any], arguments: Sequence[Argument], device: str
     ) -> CallableSubject: ...
+
+    def read_devices(self, devices: DevicesLike) -> list[str]:
+        return read_devices("gradcheck", devices)
 
     def flatten(self, tree: Any) -> Flattened:
         return flatten(tree, self.is_array)
@@ -91,12 +93,11 @@ class Workbench(Library):
     def read(self, name: str, x: Any) -> Argument:
         if is_tensor(x):
             return Argument(
-                name, x.numpy(), True, device=x.device.type, requires_grad=x.requires_grad
+                name, x.numpy(), is_array=True, device=x.device.type, requires_grad=x.requires_grad
             )
-        return Argument(name, to_host_array("gradcheck", x), True, device=get_default_device().type)
-
-    def read_devices(self, devices: DevicesLike) -> list[str]:
-        return read_devices("gradcheck", devices)
+        return Argument(
+            name, to_host_array("gradcheck", x), is_array=True, device=get_default_device().type
+        )
 
     def probe(self, device: str) -> Processor | DeviceUnavailableError:
         return probe(device)
@@ -121,10 +122,7 @@ class NumPy(Library):
 
     def read(self, name: str, x: Any) -> Argument:
         tracked = getattr(x, "requires_grad", None)
-        return Argument(name, to_host_array("gradcheck", x), True, requires_grad=tracked)
-
-    def read_devices(self, devices: DevicesLike) -> list[str]:
-        return read_devices("gradcheck", devices)
+        return Argument(name, to_host_array("gradcheck", x), is_array=True, requires_grad=tracked)
 
     def probe(self, device: str) -> Processor | DeviceUnavailableError:
         if device == "cpu":
@@ -139,9 +137,6 @@ class NumPy(Library):
         self, function: Callable[..., Any], arguments: Sequence[Argument], device: str
     ) -> CallableSubject:
         return NumPySubject(function, self.backward, arguments)
-
-
-_ADAPTERS = {"PyTorch": "workbench.interop.torch_checks", "JAX": "workbench.interop.jax_checks"}
 
 
 def library_of(function: Callable[..., Any], inputs: Sequence[Any]) -> Library:

@@ -1,7 +1,7 @@
 """Arrays nested in tuples, lists and dicts, as a flat list and back."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 IsArray: TypeAlias = Callable[[object], bool]
@@ -15,10 +15,9 @@ class Flattened(NamedTuple):
 
 def flatten(tree: Any, is_array: IsArray) -> Flattened:
     """A container with no array in it, such as a tuple of dims, counts as one leaf."""
-    items = tree.items() if isinstance(tree, dict) else enumerate(_items(tree))
     if not any(map(is_array, leaves_of(tree))) or is_array(tree):
         return Flattened([""], [tree], lambda leaves: leaves[0])
-    branches = {key: flatten(item, is_array) for key, item in items}
+    branches = {key: flatten(item, is_array) for key, item in _items(tree)}
 
     def rebuild(leaves: Sequence[Any]) -> Any:
         rebuilt = rebuild_each(list(branches.values()), leaves)
@@ -41,9 +40,10 @@ def rebuild_each(trees: Sequence[Flattened], leaves: Sequence[Any]) -> list[Any]
 def leaves_of(tree: Any) -> Iterator[Any]:
     if not isinstance(tree, dict | tuple | list):
         yield tree
-    for item in tree.values() if isinstance(tree, dict) else _items(tree):
+        return
+    for _, item in _items(tree):
         yield from leaves_of(item)
 
 
-def _items(tree: Any) -> Sequence[Any]:
-    return tree if isinstance(tree, tuple | list) else ()
+def _items(container: Any) -> Iterable[tuple[Any, Any]]:
+    return container.items() if isinstance(container, dict) else enumerate(container)

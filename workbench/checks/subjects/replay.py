@@ -11,6 +11,7 @@ from workbench.autograd.graph import AccumulateGrad, GradFn
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
+from workbench.checks.subjects.tensors import upload
 from workbench.tensor import Tensor
 
 KEEP_INPUTS = "Record the function, as in wb.record(f, *inputs), which keeps every node's inputs"
@@ -85,8 +86,7 @@ def _with_stand_ins(node: GradFn, known: dict[int, object]) -> list[Any]:
     rng, inputs = np.random.default_rng(0), dict(known)
     for low, high in ((-2.0, 2.0), (0.1, 0.9)):
         for position, (shape, dtype, backend) in layouts.items():
-            values = np.asarray(rng.uniform(low, high, shape), dtype)
-            inputs[position] = Tensor._wrap(backend.from_host(values), backend)
+            inputs[position] = upload(rng.uniform(low, high, shape), dtype, backend)
         ordered = [inputs[position] for position in positions]
         if not layouts or all(np.isfinite(y.numpy()).all() for y in _outputs(node, ordered)):
             break

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from workbench.autograd import enable_grad, grad, no_grad
 from workbench.autograd.forward_mode import push_forward
-from workbench.autograd.graph import reachable
+from workbench.autograd.graph import Edge, reachable
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType
 from workbench.backends.registry import get_backend
@@ -16,6 +16,7 @@ from workbench.checks.arrays import Floats
 from workbench.checks.subjects.arguments import Argument
 from workbench.checks.subjects.callables import CallableSubject, float_outputs
 from workbench.checks.subjects.nesting import leaves_of
+from workbench.recording.nodes import op_name
 from workbench.tensor import Tensor
 
 
@@ -60,9 +61,7 @@ class TensorSubject(CallableSubject):
 
     def notes_on(self, outputs: list[Tensor]) -> tuple[str, ...]:
         nodes = reachable(y.grad_fn for y in outputs if y.grad_fn is not None)
-        names = dict.fromkeys(
-            node.name().removesuffix("Backward") for node in nodes if node.ran_on_host
-        )
+        names = dict.fromkeys(op_name(node.name()) for node in nodes if node.ran_on_host)
         note = f"{', '.join(names)} ran on the host, since this device has no kernel for that"
         return (note,) if names else ()
 
@@ -75,10 +74,7 @@ class TensorSubject(CallableSubject):
     def run_backward(self, arguments: list[Any], upstream: Floats) -> Sequence[Tensor]:
         leaves = [arguments[i] for i in self._checked]
         outputs = self.run(arguments)
-        upstreams = [
-            upload(weights, y.dtype.dtype, y._backend)
-            for weights, y in zip(self.shaped_as_outputs(upstream), outputs, strict=True)
-        ]
+        upstreams = list(map(upload_like, self.shaped_as_outputs(upstream), outputs))
         return vector_jacobian_product(outputs, leaves, upstreams, recorded=False)
 
     def pull_back(
@@ -131,3 +127,13 @@ def read_back(tensors: Sequence[Tensor]) -> Floats:
 
 def upload(values: NDArray[Any], dtype: HostDType, backend: Backend) -> Tensor:
     return Tensor._wrap(backend.from_host(np.asarray(values, dtype)), backend)
+
+
+def upload_like(values: Floats, y: Tensor) -> Tensor:
+    return upload(values, y.dtype.dtype, y._backend)
+
+
+def seeds_of(outputs: Sequence[Tensor], upstreams: Sequence[Floats]) -> list[tuple[Edge, Tensor]]:
+    """Where the engine's `walk` starts, for these upstream gradients."""
+    pairs = zip(outputs, upstreams, strict=True)
+    return [(y._edge(), upload_like(upstream, y)) for y, upstream in pairs if y.requires_grad]

@@ -14,7 +14,7 @@ from workbench.interop.torch_graph.rules import describe_rule, is_leaf
 from workbench.interop.torch_graph.saved import SavedReader
 from workbench.interop.torch_graph.trace import Trace
 from workbench.interop.torch_graph.values import Copies, dtype_name
-from workbench.recording.capture import no_cycle_collection, one_for_each
+from workbench.recording.capture import no_cycle_collection, notes_on_ones, one_for_each
 from workbench.recording.nodes import Link, Node, Output
 from workbench.recording.recording import Recording
 from workbench.recording.values import Value
@@ -89,14 +89,8 @@ def _record(output: object, upstream: object, copies: Copies, trace: Trace) -> R
 
     with no_cycle_collection():
         nodes = tuple(map(copy, graph))
-    notes = [
-        f"The output has shape {tuple(y.shape)}, so backward starts from a gradient of ones, as it "
-        "would for output.sum(). Pass upstream= to start from another."
-        for y, g in zip(outputs, given, strict=True)
-        if g is None and y.numel() != 1
-    ]
     starts = tuple(filter(None, map(copies.gradient, seeds)))
-    notes += [*reader.notes, *backward.notes]
+    notes = [*notes_on_ones(outputs, given), *reader.notes, *backward.notes]
     if copies.unreadable:
         kinds = " and ".join(sorted(copies.unreadable))
         notes.append(f"The values and gradients of {kinds} tensors cannot be shown.")

@@ -1,18 +1,17 @@
 """The user's names for PyTorch's tensors and modules, from the variables that hold them."""
 
-import sys
 from typing import Any
 
 import torch
 
-from workbench.autograd.source import _user_frame
 from workbench.interop.torch_graph.rules import is_leaf
 from workbench.interop.torch_graph.trace import Trace
+from workbench.recording.names import variables_in_scope
 
 
 class Names:
     def __init__(self, trace: Trace) -> None:
-        variables = [*trace.named_inputs, *_variables()]
+        variables = [*trace.named_inputs, *variables_in_scope()]
         self._modules: dict[int, str] = {}
         self._leaves: dict[int, str] = {}
         self._results: dict[Any, str] = {}
@@ -41,14 +40,3 @@ class Names:
 
     def of_module(self, module: torch.nn.Module) -> str:
         return self._modules.get(id(module), "")
-
-
-def _variables() -> list[tuple[str, Any]]:
-    """What the caller of `record` can name, nearest scope first."""
-    frame, _ = _user_frame()
-    return [
-        (name, value)
-        for scope in (frame.f_locals, frame.f_globals, vars(sys.modules["__main__"]))
-        for name, value in list(scope.items())
-        if isinstance(name, str) and not name.startswith("_")
-    ]

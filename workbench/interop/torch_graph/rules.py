@@ -12,7 +12,7 @@ import torch
 
 import workbench.nn.functional  # noqa: F401  # It defines some of the ops whose formulas we borrow.
 from workbench.autograd.op import Op
-from workbench.recording.nodes import Source
+from workbench.recording.nodes import Source, op_name
 from workbench.recording.rules import source_of
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ def describe_rule(node: Any, settings: Mapping[str, object]) -> Rule:
     if function := getattr(node, "_forward_cls", None):
         formula = inspect.cleandoc(function.__doc__ or "").partition("\n\n")[0]
         return Rule(formula, code=source_of(function.backward))
-    op = _op_of(node)
+    op = op_name(node.name())
     names, number_at = _WITH_A_NUMBER.get(node.name(), (input_names(node), None))
     is_as_assumed = all(settings.get(name, usual) == usual for name, usual in _ASSUMED.items())
     return Rule(
@@ -95,11 +95,7 @@ def describe_rule(node: Any, settings: Mapping[str, object]) -> Rule:
 
 def input_names(node: Any) -> tuple[str, ...]:
     """One name for each edge, or none at all."""
-    return _names_in_schema(_op_of(node), len(node.next_functions))
-
-
-def _op_of(node: Any) -> str:
-    return re.sub(r"Backward\d*$", "", node.name())
+    return _names_in_schema(op_name(node.name()), len(node.next_functions))
 
 
 @functools.cache

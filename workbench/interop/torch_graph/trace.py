@@ -1,7 +1,6 @@
 """Watching PyTorch's forward pass, for what its nodes do not keep: lines, modules and outputs."""
 
 import bisect
-import linecache
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -95,8 +94,7 @@ def _users_line() -> Source:
     frame = sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
-    file, line = frame.f_code.co_filename, frame.f_lineno
-    return Source(file, line, linecache.getline(file, line).strip())
+    return Source.at(frame.f_code.co_filename, frame.f_lineno)
 
 
 def _stand_ins(inputs: Sequence[object]) -> list[object]:

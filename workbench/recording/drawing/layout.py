@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from workbench.recording.captions import Caption, caption, fold_caption
 from workbench.recording.contributions import Use
+from workbench.recording.drawing.captions import Caption, caption, fold_caption
 from workbench.recording.drawing.folding import Fold, span_of
 from workbench.recording.drawing.outline import OVERVIEW, UNFOLDED, Edge, Item, Outline, Outliner
 from workbench.recording.nodes import Mark, Node

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.atomic_write import atomic_write
-from workbench.recording.captions import byte_size
 from workbench.recording.capture import no_cycle_collection
 from workbench.recording.recording import Recording
 from workbench.recording.wbrec.reader import Reader, TooLargeError
 from workbench.recording.wbrec.writer import Writer
+from workbench.recording.wording import byte_size
 
 VERSION = 1
 MAX_BYTES = 4_000_000_000

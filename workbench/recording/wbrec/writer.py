@@ -38,9 +38,7 @@ class Writer:
                 {"node": node, "kind": mark.kind, "caption": mark.caption, "message": mark.message}
                 for node, mark in recording.marks.items()
             ],
-            "comparison": self._comparison(recording)
-            if isinstance(recording, Comparison)
-            else None,
+            "comparison": self._comparison(recording),
         }
         return description | {
             "tensors": self._tensors,
@@ -74,7 +72,9 @@ class Writer:
             "modules": [{"name": m.name, "kind": m.kind, "call": m.number} for m in node.modules],
         }
 
-    def _comparison(self, comparison: Comparison) -> dict[str, Any]:
+    def _comparison(self, comparison: Recording) -> dict[str, Any] | None:
+        if not isinstance(comparison, Comparison):
+            return None
         return {
             "sides": comparison.sides,
             "tolerance": _setting(float(comparison.tolerance)),

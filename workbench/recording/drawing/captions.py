@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from workbench.recording.drawing.folding import Fold
 from workbench.recording.nodes import Mark, Node
+from workbench.recording.wording import counted, one_line
 
-LONGEST_LINE = 40
 SIGNS = {"culprit": "✗", "inherits": "↳"}
 
 
@@ -42,21 +42,3 @@ def fold_caption(fold: Fold, mark: Mark | None) -> Caption:
 
 def _mark_line(mark: Mark | None) -> str:
     return one_line(f"{SIGNS[mark.kind]} {mark.caption}") if mark else ""
-
-
-def one_line(text: str, longest: int = LONGEST_LINE) -> str:
-    """`text`, shortened, and without the control characters that neither XML nor DOT can hold."""
-    if len(text) > longest:
-        text = text[: longest - 1] + "…"
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def byte_size(count: int) -> str:
-    size, units = float(count), ["B", "kB", "MB", "GB", "TB"]
-    while size >= 999.5 and len(units) > 1:
-        size, units = size / 1000, units[1:]
-    return f"{size:.3g} {units[0]}"

@@ -1,0 +1,23 @@
+"""Names, counts and sizes as short text."""
+
+LONGEST_LINE = 40
+
+
+def one_line(text: str, longest: int = LONGEST_LINE) -> str:
+    return printable(text if len(text) <= longest else text[: longest - 1] + "…")
+
+
+def printable(text: str) -> str:
+    """Without the control characters that neither XML nor DOT can hold."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(count: int) -> str:
+    size, units = float(count), ["B", "kB", "MB", "GB", "TB"]
+    while size >= 999.5 and len(units) > 1:
+        size, units = size / 1000, units[1:]
+    return f"{size:.3g} {units[0]}"
