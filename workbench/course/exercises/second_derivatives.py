@@ -1,0 +1,84 @@
+"""Lesson 7: second derivatives and forward mode."""
+
+from typing import Any
+
+import workbench as wb
+from workbench.course.questions import Hint, Question, close, formula, require, result_of
+from workbench.grading import Exercise
+from workbench.tensor import Tensor
+
+QUOTIENT_TANGENT = formula(
+    lambda a, da, b, db: da / b - a * db / b**2,
+    lambda: [(3.0, 0.7, 2.5, -1.3), (-1.0, 2.0, 0.4, 0.9)],
+    [
+        (
+            lambda a, da, b, db: da / db,
+            "The tangent of a quotient is not the quotient of tangents.",
+        ),
+        (lambda a, da, b, db: da / b, "That holds b still. It has a tangent too."),
+        (lambda a, da, b, db: da / b + a * db / b**2, "Check a sign: as b grows, does a / b?"),
+        (lambda a, da, b, db: a * db / b**2 - da / b, "It has the wrong sign throughout."),
+        (
+            lambda a, da, b, db: da - a * db / b,
+            "A factor is missing. What is the derivative of 1/b?",
+        ),
+    ],
+    "Add two terms: ∂y/∂a times the tangent of a, and ∂y/∂b times that of b.",
+)
+
+
+@Question
+def choose_a_mode(answer: Any) -> None:
+    mode, passes = answer
+    require(mode in ("forward", "reverse"), 'The mode is "forward" or "reverse", in quotes.')
+    require(mode == "forward", "A reverse pass gives one row of the Jacobian. How many has this?")
+    require(passes != 1, "One pass follows one direction, and so gives one column.")
+    require(passes == 3, "A forward pass gives one column of the Jacobian. How many has this?")
+
+
+@Question
+def hessian_times(answer: Any) -> None:
+    def f(x: Tensor) -> Tensor:
+        return x.logsumexp(0) * x.prod()
+
+    x = wb.tensor([0.5, -1, 2], dtype=wb.float64, requires_grad=True)
+    v = wb.tensor([1.5, 0.3, -2], dtype=wb.float64)
+    hessian, gradient = wb.func.hessian(f)(x), wb.func.grad(f)(x)
+    try:
+        found = result_of(answer, f, x, v)
+    except RuntimeError as error:
+        if "require grad" not in str(error):
+            raise
+        raise Hint("The gradient has no graph. Ask the first call to create one.") from error
+    require(not isinstance(found, tuple), "grad returns a tuple. Take its first element.")
+    for mistaken, hint in [
+        (gradient @ v, "That is ∇L · v. Now differentiate it."),
+        (gradient * v, "That is still a first derivative. Sum it, and differentiate again."),
+        (hessian.sum(1), "That is H times a vector of ones. Where does v come in?"),
+        (hessian.sum(1) * v, "v must come in before the second call, inside the sum."),
+    ]:
+        require(not close(found, mistaken), hint)
+    require(close(found, hessian @ v), "Take the gradient, dot it with v, and differentiate that.")
+
+
+LOG_SUM_EXP = Exercise(
+    "LogSumExp",
+    lambda x: x.logsumexp(dim=1),
+    (3, 4),
+    form="Function",
+    order=2,
+    wrong={
+        "softmax saved": (
+            lambda x, g: g[:, None] * x.softmax(1).detach(),
+            "The gradient is right, but its derivative is not. The softmax was computed in "
+            "forward, so it is a constant. Which tensors may backward read?",
+        ),
+        "sum saved": (
+            lambda x, g: g[:, None] * (x - x.logsumexp(1, keepdim=True).detach()).exp(),
+            "The gradient is right, but its derivative is not. The divisor is still a constant: "
+            "save the very tensor that forward returns, or compute it again from x.",
+        ),
+    },
+)
+
+EXERCISES = [QUOTIENT_TANGENT, choose_a_mode, hessian_times, LOG_SUM_EXP]

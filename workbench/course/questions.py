@@ -1,0 +1,117 @@
+"""Exercises whose answer is not a gradient rule: a number, or a function to try on some inputs."""
+
+import copy
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from workbench.checks.conduct import describe
+from workbench.grading import Feedback
+from workbench.grading.judging import neutral_settings
+
+Function = Callable[..., Any]
+
+
+class Hint(Exception):
+    """Raised by a judge when the answer is wrong."""
+
+
+class Question:
+    """Made from a judge: a function that returns if the answer is right, or else raises a Hint."""
+
+    def __init__(self, judge: Callable[[Any], None]) -> None:
+        self._judge = judge
+
+    def check(self, answer: Any) -> Feedback:
+        try:
+            with neutral_settings(), np.errstate(all="ignore"):
+                self._judge(_filled_in(answer))
+        except NotImplementedError:
+            return Feedback("", "not attempted")
+        except Hint as hint:
+            return Feedback("", "fail", str(hint))
+        except Exception as error:  # A traceback would print the judge's code, and so the answer.
+            return Feedback("", "fail", f"It raises {describe(error)}.{_line_of(answer, error)}")
+        return Feedback("", "pass")
+
+
+def require(condition: object, hint: str) -> None:
+    if not condition:
+        raise Hint(hint)
+
+
+def result_of(answer: Any, *arguments: Any) -> Any:
+    """Call a student's function, which must return something."""
+    require(callable(answer), "Give the function itself to check, without calling it.")
+    result = _filled_in(answer(*arguments))
+    require(result is not None, "It returns None. Is a `return` missing?")
+    return result
+
+
+def close(found: Any, expected: Any, tolerance: float = 1e-5) -> bool:
+    """Whether the shapes are equal, and the values too, relative to the largest."""
+    found, expected = np.asarray(found, float), np.asarray(expected, float)
+    allowed = tolerance * np.abs(expected).max()
+    return found.shape == expected.shape and bool((np.abs(found - expected) <= allowed).all())
+
+
+def numbers(
+    right: float | tuple[float, ...],
+    wrong: Mapping[Any, str],
+    otherwise: str,
+    tolerance: float = 1e-9,
+) -> Question:
+    """Ask for a number, or a tuple of them. `wrong` has a hint for each likely wrong value."""
+
+    def judge(answer: Any) -> None:
+        for each in answer if isinstance(answer, tuple) else [answer]:
+            is_number = isinstance(each, Real) or getattr(each, "shape", None) == ()
+            require(is_number, f"Give a number. This is a {type(each).__name__}.")
+        require(np.shape(answer) == np.shape(right), "Write a number without commas, as in 1000.5.")
+        if not close(answer, right, tolerance):
+            hints = (hint for value, hint in wrong.items() if close(answer, value, tolerance))
+            raise Hint(next(hints, otherwise))
+
+    return Question(judge)
+
+
+def formula(
+    right: Function,
+    cases: Callable[[], Iterable[Sequence[Any]]],
+    wrong: Iterable[tuple[Function, str]],
+    otherwise: str,
+) -> Question:
+    """Ask for a function. One that fails just as a function in `wrong` does gets its hint."""
+
+    def judge(answer: Any) -> None:
+        for case in cases():
+            given = copy.deepcopy(case)
+            found, expected = result_of(answer, *given), right(*case)
+            for before, after in zip(case, given, strict=True):
+                is_kept = not isinstance(before, np.ndarray) or close(after, before, 1e-12)
+                require(is_kept, "It changes the caller's array. Work on a copy.")
+            require(not isinstance(found, tuple), "It returns a tuple. Return one value.")
+            if close(found, expected):
+                continue
+            for mistaken, hint in wrong:
+                require(not close(found, mistaken(*case)), hint)
+            shape, wanted = np.shape(found), np.shape(expected)
+            require(shape == wanted, f"It gives shape {shape} for {wanted}. {otherwise}")
+            raise Hint(otherwise)
+
+    return Question(judge)
+
+
+def _filled_in(answer: Any) -> Any:
+    if any(each is ... for each in (answer if isinstance(answer, tuple) else [answer])):
+        raise NotImplementedError
+    return answer
+
+
+def _line_of(answer: Any, error: Exception) -> str:
+    file = getattr(getattr(answer, "__code__", None), "co_filename", None)
+    frames = [x for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
+    return f"\nLine {frames[-1].lineno}: {frames[-1].line}" if frames else ""
