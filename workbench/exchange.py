@@ -89,7 +89,7 @@ class Exportable(Variable):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("deepcopy cannot copy a tensor's graph: use .detach() or .clone()")
-        twin = memo[id(self)] = object.__new__(type(self))
+        twin = memo[id(self)] = Variable.__new__(type(self))
         twin._array, twin._backend = self._current()._array, self._backend
         twin._requires_grad = self._requires_grad
         twin._grad = None if self._grad is None else self._grad._new_handle(linked=False)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from workbench import dtypes, printing, resampling
-from workbench.autograd import differentiate
+from workbench.autograd import differentiate, shortcuts
+from workbench.autograd.op import Op
 from workbench.autograd.variable import Variable
 from workbench.backends.protocol import Array, Backend, Shape
 from workbench.exchange import Exportable
@@ -49,11 +50,17 @@ from workbench.ops.operands import OperandLike, as_operand, constant
 from workbench.placement import Device, backend_of
 
 Operator = Callable[["Tensor", OperandLike], "Tensor"]
+_blank = object.__new__  # Quicker than Tensor.__new__, which is written in Python.
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Operator:
     """The operator for when the tensor stands on the right, as in `2 - x`."""
     return lambda self, other: function(as_operand(function.__name__, other, self), self)
+
+
+def _operators(op: type[Op], function: Operator) -> tuple[Operator, Operator]:
+    """For when the tensor stands on the left, and on the right."""
+    return shortcuts.binary(op, function), shortcuts.binary(op, _reflected(function), True)
 
 
 def _equality(function: Operator) -> Callable[[Tensor, object], Tensor]:
@@ -78,9 +85,10 @@ class Tensor(Exportable):
 
     @staticmethod
     def _wrap(array: Array, backend: Backend) -> Tensor:
-        tensor = object.__new__(Tensor)
-        tensor._array = array
-        tensor._backend = backend
+        tensor = _blank(Tensor)
+        tensor._array, tensor._backend = array, backend
+        tensor._requires_grad, tensor._index = False, 0
+        tensor._node = tensor._alias = None
         return tensor
 
     @property
@@ -213,20 +221,21 @@ class Tensor(Exportable):
 
     # Arithmetic
 
-    add = __add__ = arithmetic.add
-    sub = subtract = __sub__ = arithmetic.sub
-    mul = multiply = __mul__ = arithmetic.mul
-    div = divide = __truediv__ = arithmetic.div
-    pow = __pow__ = arithmetic.pow
+    add = arithmetic.add
+    sub = subtract = arithmetic.sub
+    mul = multiply = arithmetic.mul
+    div = divide = arithmetic.div
+    pow = arithmetic.pow
     floor_divide = __floordiv__ = arithmetic.floor_divide
     remainder = __mod__ = arithmetic.remainder
     lerp = blends.lerp
     addcmul = blends.addcmul
     addcdiv = blends.addcdiv
-    __radd__ = _reflected(arithmetic.add)
-    __rsub__ = _reflected(arithmetic.sub)
-    __rmul__ = _reflected(arithmetic.mul)
-    __rtruediv__ = _reflected(arithmetic.div)
+    __add__, __radd__ = _operators(arithmetic.Add, arithmetic.add)
+    __sub__, __rsub__ = _operators(arithmetic.Sub, arithmetic.sub)
+    __mul__, __rmul__ = _operators(arithmetic.Mul, arithmetic.mul)
+    __truediv__, __rtruediv__ = _operators(arithmetic.Div, arithmetic.div)
+    __pow__ = shortcuts.binary(arithmetic.Pow, arithmetic.pow)
     __rpow__ = _reflected(arithmetic.pow)
     __rfloordiv__ = _reflected(arithmetic.floor_divide)
     __rmod__ = _reflected(arithmetic.remainder)

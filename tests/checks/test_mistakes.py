@@ -128,7 +128,7 @@ def test_a_row_of_check_statistics_is_diagnosed_with_its_device(monkeypatch):
         return backward(self, upstream, input) * (0.8 if input.device == "wgpu" else 1)
 
     monkeypatch.setattr(Var, "fused_backward", biased_on_wgpu)
-    monkeypatch.setattr(Var, "_rules", ((biased_on_wgpu, ("input",)),))
+    monkeypatch.setattr(Var, "_rules", ((biased_on_wgpu, ("input",), False),))
     found = wb.check_statistics(normal(5, 3), dim=0, dtypes="float32").diagnosis
     assert found.kind == "scale"
     assert found.message.startswith("For var on wgpu, the gradient for x is 1.25 times too small")

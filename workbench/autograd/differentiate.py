@@ -35,6 +35,7 @@ def backward(
         targets=chosen,
         create_graph=create_graph,
         retain_graph=create_graph if retain_graph is None else retain_graph,
+        sweeping=True,
     )
     arrivals = [
         (receiver, gradient)
@@ -73,6 +74,7 @@ def grad(
         targets=found,
         create_graph=create_graph,
         retain_graph=create_graph if retain_graph is None else retain_graph,
+        sweeping=True,
     ):
         found.update({(node, i): g for i, g in enumerate(upstreams) if (node, i) in found})
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.autograd.grad_mode import grad_mode
 from workbench.autograd.graph import Edge, GradFn, Gradients, reachable
+from workbench.autograd.inbox import Inbox
 from workbench.autograd.last_pass import Releaser
+from workbench.autograd.sweep import sweep
 from workbench.autograd.variable import is_tensor
+from workbench.backends.array_module import silenced
 from workbench.dtypes import BY_NUMPY
 
 if TYPE_CHECKING:
@@ -31,21 +33,28 @@ def walk(
     create_graph: bool = False,
     retain_graph: bool = True,
     inspecting: bool = False,
+    sweeping: bool = False,
 ) -> Iterator[Step]:
     """Send each seed gradient down its edge, and yield every node that it reaches.
 
     No `.grad` changes here. With `targets`, only rules on the way to those edges run. An
-    `inspecting` walk may pass released nodes, and stops short at those whose values are gone.
+    `inspecting` walk may pass released nodes, and stops short at those whose values are gone. A
+    `sweeping` walk is quicker, and is only sure to yield the nodes where a gradient is kept.
     """
-    inbox = _Inbox()
+    inbox = Inbox()
     releaser = None if retain_graph else Releaser()
     mode = grad_mode(create_graph)
     with mode:
         for edge, seed in seeds:
             inbox.add(edge, seed)
-    useful = None if targets is None else _edges_leading_to(targets, inbox.nodes())
+    useful = None if targets is None else _edges_leading_to(targets, list(inbox.sums))
+    stops = {node for node, _ in targets or ()}
 
-    while inbox:
+    while inbox.sums:
+        if sweeping and not create_graph and inbox.newest().is_bare and inbox.newest() not in stops:
+            with mode:
+                silenced().run(sweep, inbox, releaser, useful, stops)
+            continue
         node, upstreams = inbox.pop_newest()
         edges = node.next_functions
         needed = [edge[0] is not None and (useful is None or edge in useful) for edge in edges]
@@ -59,43 +68,11 @@ def walk(
                 for edge, gradient in zip(edges, gradients, strict=True):
                     if gradient is not None:
                         inbox.add(edge, gradient)
-                if releaser is not None and node.saved:
+                if releaser is not None and node.arrays:
                     releaser.release(node)
                 if node.checkpointed:
                     node.drop_values()
         yield Step(node, upstreams, gradients)
-
-
-class _Inbox:
-    """Gradients waiting at nodes that have not had their turn.
-
-    Whatever uses a value is newer than the node that made it. So when a node is the newest one
-    waiting, nothing more can arrive for it.
-    """
-
-    def __init__(self) -> None:
-        self._sums: dict[GradFn, list[Tensor | None]] = {}
-        self._newest_first: list[tuple[int, GradFn]] = []
-
-    def __bool__(self) -> bool:
-        return bool(self._sums)
-
-    def nodes(self) -> list[GradFn]:
-        return list(self._sums)
-
-    def add(self, edge: Edge, gradient: Tensor) -> None:
-        node, index = edge
-        assert node is not None
-        sums = self._sums.get(node)
-        if sums is None:
-            sums = self._sums[node] = [None] * len(node.outputs)
-            heapq.heappush(self._newest_first, (-node.serial_number, node))
-        so_far = sums[index]
-        sums[index] = gradient if so_far is None else so_far + gradient
-
-    def pop_newest(self) -> tuple[GradFn, list[Tensor | None]]:
-        _, node = heapq.heappop(self._newest_first)
-        return node, self._sums.pop(node)
 
 
 def _edges_leading_to(targets: Collection[Edge], roots: list[GradFn]) -> set[Edge]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.autograd.calls import kept_call
 from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.graph import NO_EDGE, Edge, GradFn, Gradients
-from workbench.autograd.saved import SavedTensors, SavedValue
+from workbench.autograd.saved import Place, SavedTensors
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
 
@@ -134,6 +134,9 @@ class FunctionNode(GradFn):
     def plain_inputs(self) -> dict[int, object]:
         return self._plain_inputs
 
+    def places(self) -> dict[str, Place]:
+        return self._places
+
     def record(
         self, inputs: Sequence[Any], edges: tuple[Edge, ...], returned: tuple[Any, ...]
     ) -> tuple[Any, ...]:
@@ -143,9 +146,7 @@ class FunctionNode(GradFn):
         outputs = tuple(y._new_handle(linked=False) if is_tensor(y) else y for y in returned)
         self._positions = [position for position, y in enumerate(returned) if is_tensor(y)]
         self._output_count = len(returned)
-        self._input_layouts = [
-            (x.shape, x.dtype.dtype, x._backend) if is_tensor(x) else None for x in inputs
-        ]
+        self._input_layouts = [x._layout() if is_tensor(x) else None for x in inputs]
         self._plain_inputs = {position: x for position, x in enumerate(inputs) if _is_plain(x)}
         self._join_graph(edges, [outputs[position] for position in self._positions])
 
@@ -158,7 +159,8 @@ class FunctionNode(GradFn):
         for name, x, edge in zip(_input_names(self.function), inputs, edges, strict=False):
             known[id(x)] = (name, edge)
 
-        saved: dict[str, SavedValue] = {}
+        arrays = {}
+        self._places: dict[str, Place] = {}
         self._saved_names: list[str] = []
         for key, x in ctx._saved.items():
             name, origin = known.get(id(x), (f"saved_{key}", None))
@@ -168,9 +170,9 @@ class FunctionNode(GradFn):
                 name = f"{name}_{key}"
             self._saved_names.append(name)
             if x is not None:
-                array = x._current()._array
-                saved[name] = SavedValue(array, x._backend, x._edge() if origin is None else origin)
-        self.saved = saved
+                arrays[name] = x._current()._array
+                self._places[name] = Place(x._layout(), x._edge() if origin is None else origin)
+        self.arrays = arrays
         ctx._saved, ctx._non_differentiable = {}, ()
         return outputs
 
@@ -208,7 +210,7 @@ class FunctionNode(GradFn):
     def _call(self, rule: Callable[..., Any], arguments: Gradients) -> tuple[Any, ...]:
         """The context holds tensors only during the call: an output among them closes a cycle."""
         ctx = self._ctx
-        ctx._saved = {n: self.unpack(n) if n in self.saved else None for n in self._saved_names}
+        ctx._saved = {n: self.unpack(n) if n in self._places else None for n in self._saved_names}
         try:
             result = rule(ctx, *arguments)
         finally:

@@ -10,9 +10,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.autograd.grad_mode import state
-from workbench.autograd.saved import SavedTensors, SavedValue
+from workbench.autograd.saved import Layout, Place, SavedTensors, SavedValue
 from workbench.autograd.source import CallSite, Source, call_site, locate
-from workbench.backends.protocol import Array, Backend, HostDType, Shape
+from workbench.backends.protocol import Array, Backend, Storage
 
 if TYPE_CHECKING:
     from workbench.autograd.calls import Call
@@ -34,14 +34,17 @@ class GradFn:
     """
 
     next_functions: tuple[Edge, ...] = ()
-    outputs: tuple[tuple[Shape, HostDType, Backend], ...]
+    outputs: tuple[Layout, ...]
     serial_number: int  # Larger than that of any node that this one points at.
-    saved: Mapping[str, SavedValue] = MappingProxyType({})
+    arrays: Mapping[str, Array] | None = MappingProxyType(
+        {}
+    )  # Those saved, until they are dropped.
     cache: object = None  # For a fused kernel only. A rule that read it would lose its derivative.
     call: Call | None = None  # Only a node that was made under `keeping_calls` has one.
     released = False
     checkpointed = False  # Its values exist only from a checkpoint's turn until its own.
     ran_on_host = False  # The device has no kernel for this op.
+    is_bare = False  # Its turn may be taken in a `sweep`.
     _hooks: dict[int, list[Hook]] | None = None
     _retainers: dict[int, weakref.ref[Tensor]] | None = None
     _call_site: CallSite
@@ -92,6 +95,19 @@ class GradFn:
         """The file and line of the user's code that made this node."""
         return locate(self._call_site)
 
+    def places(self) -> Mapping[str, Place]:
+        """A place for each name in `arrays`."""
+        return {}
+
+    @property
+    def saved(self) -> dict[str, SavedValue]:
+        arrays, places = self.arrays or {}, self.places().items()
+        return {name: SavedValue(arrays.get(name), *at.layout, at.origin) for name, at in places}
+
+    def saved_storage(self) -> Iterable[Storage]:
+        """The allocations that this node keeps alive."""
+        return [v.backend.storage(v.array) for v in self.saved.values() if v.array is not None]
+
     @property
     def saved_tensors(self) -> SavedTensors:
         """What the rule reads, by position or by name."""
@@ -100,16 +116,16 @@ class GradFn:
     @property
     def has_values(self) -> bool:
         """False once the saved values are gone, and only their names and shapes are left."""
-        return all(value.array is not None for value in self.saved.values())
+        return self.arrays is not None
 
     def unpack(self, name: str, linked: bool = False) -> Tensor:
         """A saved value as a tensor. While backward is recorded it is linked into the graph."""
-        value = self.saved[name]
-        if value.array is None:
+        if self.arrays is None:
             raise self.released_error()
-        tensor = self._wrap(value.array, value.backend)
+        (_, _, backend), origin = self.places()[name]
+        tensor = self._wrap(self.arrays[name], backend)
         if linked or state.recording:
-            tensor._link(*((self, value.origin) if isinstance(value.origin, int) else value.origin))
+            tensor._link(*((self, origin) if isinstance(origin, int) else origin))
         return tensor
 
     def released_error(self) -> RuntimeError:
@@ -126,9 +142,10 @@ class GradFn:
         )
 
     def drop_values(self) -> None:
-        for value in self.saved.values():
-            value.array = None
-        self.cache = None
+        if self.arrays:
+            self.arrays, self.is_bare = None, False
+        if self.cache is not None:
+            self.cache = None
 
     def hooks(self) -> Mapping[int, list[Hook]] | None:
         """The user's hooks on each output."""
@@ -136,9 +153,9 @@ class GradFn:
 
     def _join_graph(self, edges: tuple[Edge, ...], outputs: Sequence[Tensor]) -> None:
         self.next_functions = edges
-        self.outputs = tuple([(y._array.shape, y._array.dtype, y._backend) for y in outputs])
+        self.outputs = tuple([y._layout() for y in outputs])
         self.serial_number = next_serial_number()
-        self._call_site = call_site()
+        self._call_site = call_site(2)
         self._wrap = outputs[0]._wrap
 
 

@@ -46,15 +46,15 @@ class Releaser:
         self._counted: set[int] = set()
 
     def release(self, node: GradFn) -> None:
-        node.released = True
+        node.released, node.is_bare = True, False
         if self._room and self._kept is _kept and self._make_room_for(node):
             self._kept.append(weakref.ref(node))
         else:
             node.drop_values()
 
     def _make_room_for(self, node: GradFn) -> bool:
-        sizes = dict(value.backend.storage(value.array) for value in node.saved.values())
-        needed = sum(size for key, size in sizes.items() if key not in self._counted)
+        sizes = dict(node.saved_storage())
+        needed = sum([size for key, size in sizes.items() if key not in self._counted])
         if needed > self._room:
             return False
         self._room -= needed

@@ -5,22 +5,23 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 
 from workbench.autograd.calls import kept_call
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, GradFn, Gradients
-from workbench.autograd.saved import SavedValue
+from workbench.autograd.saved import Layout, Place
 from workbench.autograd.variable import Variable
-from workbench.backends.protocol import Backend, Number
+from workbench.backends.protocol import Backend, Number, Storage
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
 
-# A `backward_...` method, and the names of the values that it reads.
-_Rule = tuple[Callable[..., "Tensor | None"], tuple[str, ...]]
+# A `backward_...` method, the names of the values that it reads, and whether it is just arithmetic.
+_Rule = tuple[Callable[..., "Tensor | None"], tuple[str, ...], bool]
 
 
 @dataclass_transform(eq_default=False)
@@ -51,12 +52,15 @@ class Op(GradFn):
     forward: Callable[..., Any]
     backend: Backend  # Where the inputs live.
     _numbers: Mapping[str, Number] = MappingProxyType({})  # Inputs that are not tensors.
+    _constants: Mapping[str, Layout] = MappingProxyType({})  # Saved inputs that need no gradient.
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(eq=False, repr=False)(cls)
+        if not dataclasses.fields(cls):  # type: ignore[arg-type]
+            cls.__init__ = object.__init__  # type: ignore[method-assign]  # The quickest there is.
         cls._input_names = _parameters(cls.forward, skip=1) if hasattr(cls, "forward") else ()
         methods = [getattr(cls, f"backward_{name}", None) for name in cls._input_names]
-        cls._rules = tuple(rule and (rule, _parameters(rule, skip=2)) for rule in methods)
+        cls._rules = tuple(method and _as_rule(method) for method in methods)
 
     def __call__(self, *inputs: Tensor | Number | None) -> Tensor:
         return self.apply(*inputs)[0]
@@ -80,8 +84,10 @@ class Op(GradFn):
         self.backend, self._wrap = first._backend, first._wrap
 
         result = self.forward(*arrays)
-        results = result if len(self.output_names) > 1 else (result,)
-        outputs = [first._wrap(array, self.backend) for array in results]
+        if len(self.output_names) == 1:
+            outputs = [first._wrap(result, self.backend)]
+        else:
+            outputs = list(map(first._wrap, result, itertools.repeat(self.backend)))
         if tracked and state.recording:
             self._record(inputs, outputs)
         return outputs
@@ -91,27 +97,48 @@ class Op(GradFn):
         self._join_graph(edges, outputs)
         if state.keeping_calls:
             self.call = kept_call(inputs, outputs)
-        for index, output in enumerate(outputs):
-            if output._array.dtype.kind == "f":
-                output._link(self, index)
 
-        read = [
-            name
-            for rule, (node, _) in zip(self._rules, edges, strict=False)
-            if rule and node
-            for name in rule[1]
-        ]
-        saved = {}
-        for name, x, edge in zip(self._input_names, inputs, edges, strict=False):
+        read, arrays = self._read_by_needed_rules(), {}
+        for name, x in zip(self._input_names, inputs, strict=False):
             if not isinstance(x, Variable):
                 self._numbers = {**self._numbers, name: x}
             elif name in read:
-                saved[name] = SavedValue(x._array, x._backend, edge)
-        if read:
-            for index, (name, y) in enumerate(zip(self.output_names, outputs, strict=True)):
-                if name in read:
-                    saved[name] = SavedValue(y._array, y._backend, index if y._node else NO_EDGE)
-            self.saved = saved
+                arrays[name] = x._array
+                if not x._requires_grad:
+                    self._constants = {**self._constants, name: x._layout()}
+        for index, y in enumerate(outputs):
+            if y._array.dtype.kind == "f":
+                y._link(self, index)
+            if self.output_names[index] in read:
+                arrays[self.output_names[index]] = y._array
+        if arrays:
+            self.arrays = arrays
+
+    @classmethod
+    @functools.lru_cache(maxsize=4096)
+    def read_by_rules(cls, needed: tuple[bool, ...]) -> frozenset[str]:
+        """The names of what must be saved, if these inputs need gradients."""
+        rules = [rule for rule, wanted in zip(cls._rules, needed, strict=False) if rule and wanted]
+        return frozenset(name for _, names, _ in rules for name in names)
+
+    def _read_by_needed_rules(self) -> frozenset[str]:
+        edges = self.next_functions[: len(self._rules)]
+        return self.read_by_rules(tuple([node is not None for node, _ in edges]))
+
+    def places(self) -> dict[str, Place]:
+        # Worked out on request, since most graphs are never looked at.
+        read, places = self._read_by_needed_rules().difference(self._numbers), {}
+        for name, (node, index) in zip(self._input_names, self.next_functions, strict=False):
+            if name in read:  # The constants of a bare node are laid out as its output is.
+                layout = node.outputs[index] if node else self._constants.get(name, self.outputs[0])
+                places[name] = Place(layout, (node, index))
+        for index, (name, layout) in enumerate(zip(self.output_names, self.outputs, strict=True)):
+            if name in read:
+                places[name] = Place(layout, index if layout[1].kind == "f" else NO_EDGE)
+        return places
+
+    def saved_storage(self) -> Iterable[Storage]:
+        return map(self.backend.storage, (self.arrays or {}).values())
 
     def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
         upstream = upstreams if len(self.output_names) > 1 else upstreams[0]
@@ -159,7 +186,11 @@ class Op(GradFn):
         return {position: self._numbers[name] for position, name in names if name in self._numbers}
 
     def _read(self, name: str) -> Tensor | Number:
-        return self._numbers[name] if name in self._numbers else self.unpack(name)
+        if name in self._numbers:
+            return self._numbers[name]
+        if state.recording or self.arrays is None:
+            return self.unpack(name)
+        return self._wrap(self.arrays[name], self.backend)
 
     def settings(self) -> dict[str, object]:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
@@ -181,6 +212,11 @@ def on_tensors(forward: Callable[..., Any]) -> Callable[..., Any]:
         return tuple(y._array for y in result) if isinstance(result, tuple) else result._array
 
     return run
+
+
+def _as_rule(method: Any) -> _Rule:
+    # Code that names no method and no global can only be using operators, which arrays have too.
+    return method, _parameters(method, skip=2), not method.__code__.co_names
 
 
 def _parameters(method: Callable[..., Any], skip: int) -> tuple[str, ...]:

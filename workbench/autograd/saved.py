@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
-from workbench.backends.protocol import Array, Backend
+from workbench.backends.protocol import Array, Backend, HostDType, Shape
 
 if TYPE_CHECKING:
     from workbench.autograd.graph import Edge
     from workbench.tensor import Tensor
 
 
-class SavedValue:
-    """An array, and where it stands in the graph, so that a rule can be differentiated again.
+Layout: TypeAlias = tuple[Shape, HostDType, Backend]
 
-    `origin` is the edge of an input or a constant. For one of the node's own outputs it is only the
-    output's index: an edge would close a cycle. Releasing drops `array` and keeps the rest.
+
+class Place(NamedTuple):
+    """What a saved array is like, and where it stands in the graph. This outlasts the array.
+
+    `origin` lets a rule be differentiated again. It is the edge of an input or a constant. For one
+    of the node's own outputs it is only the output's index: an edge would close a cycle.
     """
 
-    __slots__ = ("array", "backend", "dtype", "origin", "shape")
+    layout: Layout
+    origin: Edge | int
 
-    def __init__(self, array: Array, backend: Backend, origin: Edge | int) -> None:
-        self.array: Array | None = array
-        self.backend = backend
-        self.origin = origin
-        self.shape = array.shape
-        self.dtype = array.dtype
+
+class SavedValue(NamedTuple):
+    """All that is known of one saved value. `array` is None once it has been released."""
+
+    array: Array | None
+    shape: Shape
+    dtype: HostDType
+    backend: Backend
+    origin: Edge | int
 
 
 class SavedTensors(tuple["Tensor", ...]):

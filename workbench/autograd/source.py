@@ -18,16 +18,32 @@ class Source(NamedTuple):
     line: int
 
 
+class _Inside(dict[str, bool]):
+    """Whether a file is one of the package's own."""
+
+    def __missing__(self, file: str) -> bool:
+        if len(self) > 10_000:  # A notebook makes a new file name for every cell that it runs.
+            self.clear()
+        self[file] = inside = file.startswith(_PACKAGE)
+        return inside
+
+
+_INSIDE = _Inside()
+
+
 def _user_frame() -> tuple[FrameType, int]:
     frame, depth = sys._getframe(1), 0
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while _INSIDE[frame.f_code.co_filename] and frame.f_back is not None:
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 
 
-def call_site() -> CallSite:
-    frame, _ = _user_frame()
-    return frame.f_code, frame.f_lasti
+def call_site(skip: int = 0) -> CallSite:
+    """Visiting a frame has a cost, so `skip` those, the caller's included, that are surely ours."""
+    frame = sys._getframe(skip + 1)
+    while _INSIDE[(code := frame.f_code).co_filename] and frame.f_back is not None:
+        frame = frame.f_back
+    return code, frame.f_lasti
 
 
 def locate(site: CallSite) -> Source:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, TypeGuard, cast
+from typing import TYPE_CHECKING, Any, Self, TypeGuard, cast
 
 from workbench.autograd import aliasing
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, AccumulateGrad, Edge, GradFn, Hook
+from workbench.autograd.saved import Layout
 from workbench.autograd.source import warn
 from workbench.backends.protocol import Array, Backend, Number
 
@@ -18,16 +19,33 @@ if TYPE_CHECKING:
 class Variable:
     """The base of Tensor. It is a handle: arrays never change, and a write rebinds the handle."""
 
-    name: str | None = None  # Shown in the graph.
+    # Every op reads these, and slots are read several times as fast.
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_alias",
+        "_array",
+        "_backend",
+        "_index",
+        "_node",
+        "_requires_grad",
+    )
     _array: Array
     _backend: Backend
-    _requires_grad = False
-    _node: GradFn | None = None
-    _index = 0  # Which of the node's outputs this is.
+    _requires_grad: bool
+    _node: GradFn | None
+    _index: int  # Which of the node's outputs this is.
+    _alias: aliasing.Alias | None
+
+    name: str | None = None  # Shown in the graph.
     _grad: Tensor | None = None
-    _alias: aliasing.Alias | None = None
     _accumulator: weakref.ref[AccumulateGrad] | None = None
     _leaf_hooks: dict[int, list[Hook]] | None = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        self._requires_grad, self._node, self._index, self._alias = False, None, 0, None
+        return self
 
     @staticmethod
     def _wrap(array: Array, backend: Backend) -> Tensor:
@@ -94,6 +112,7 @@ class Variable:
         """Have `backward()` fill `.grad` here too, although this is not a leaf."""
         self._require_tracking("retain_grad")
         if (node := self.grad_fn) is not None:
+            node.is_bare = False
             node._retainers = {**(node._retainers or {}), self._index: weakref.ref(self._current())}
 
     @property
@@ -107,6 +126,7 @@ class Variable:
         if (node := self.grad_fn) is None:
             by_output = self._leaf_hooks = self._leaf_hooks or {}
         else:
+            node.is_bare = False
             by_output = node._hooks = node._hooks or {}
         return HookHandle(by_output.setdefault(self._index, []), hook)
 
@@ -150,6 +170,9 @@ class Variable:
         if self._alias is not None:
             aliasing.refresh(this)
         return this
+
+    def _layout(self) -> Layout:
+        return self._array.shape, self._array.dtype, self._backend
 
     def _link(self, node: GradFn | None, index: int) -> None:
         self._node, self._index, self._requires_grad = node, index, node is not None

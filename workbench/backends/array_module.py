@@ -47,6 +47,7 @@ _MODULE_NAMES = {
 # silences it for a tenth of the cost of np.errstate, and leaves the user's own settings alone.
 _SILENT = contextvars.Context()
 _SILENT.run(np.seterr, all="ignore")
+silenced = _SILENT.copy
 
 
 def quietly(function: Callable[P, R]) -> Callable[P, R]:
@@ -54,7 +55,7 @@ def quietly(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
-        return _SILENT.copy().run(function, *args, **kwargs)
+        return silenced().run(function, *args, **kwargs)
 
     return run
 
@@ -88,7 +89,7 @@ class ArrayModuleBackend(Backend):
     def __init__(self, xp: ModuleType) -> None:
         self.xp = xp
         own: dict[str, Callable[..., Array]] = {"sigmoid": self._sigmoid, "erf": self._erf}
-        self._functions = {
+        self.functions = {
             name: own.get(name) or getattr(xp, _MODULE_NAMES.get(name, name))
             for name in get_args(Unary) + get_args(Binary) + get_args(Comparison)
         }
@@ -111,25 +112,22 @@ class ArrayModuleBackend(Backend):
 
     # NumPy answers a 0-d operand with a scalar, hence `asarray` around many results.
 
-    @quietly
     def unary(self, function: Unary, x: Array) -> Array:
         if x.dtype == HALF:
-            return self.unary(function, x.astype(SINGLE)).astype(HALF)
-        return self.xp.asarray(self._functions[function](x))
+            return self.cast(self.unary(function, x.astype(SINGLE)), HALF)
+        return self.xp.asarray(silenced().run(self.functions[function], x))
 
-    @quietly
     def binary(self, function: Binary, a: Array | Number, b: Array | Number) -> Array:
         array: Array = b if isinstance(a, _NUMBERS) else a
         if array.dtype == HALF:
-            return self.binary(function, _widen(a), _widen(b)).astype(HALF)
-        return self.xp.asarray(self._functions[function](a, b))
+            return self.cast(self.binary(function, _widen(a), _widen(b)), HALF)
+        return self.xp.asarray(silenced().run(self.functions[function], a, b))
 
-    @quietly
     def compare(self, function: Comparison, a: Array | Number, b: Array | Number) -> Array:
         array: Array = b if isinstance(a, _NUMBERS) else a
         if array.dtype == HALF:
             a, b = _widen(a), _widen(b)
-        return self.xp.asarray(self._functions[function](a, b))
+        return self.xp.asarray(silenced().run(self.functions[function], a, b))
 
     @quietly
     def where(self, condition: Array, a: Array | Number, b: Array | Number) -> Array:

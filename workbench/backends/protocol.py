@@ -12,7 +12,7 @@ Rules that hold for all of them:
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -76,6 +76,10 @@ class Backend(ABC):
     is_software: bool = False  # True when a processor stands in for a GPU.
     decomposes_on_host: bool = False
     dtypes: frozenset[HostDType]  # Always holds bool, int32, int64 and float32.
+    # Arrays of these dtypes are NumPy's. Their operators, and the entries of `functions`, give just
+    # what `unary` and `binary` do, so the engine may call them directly.
+    bare_dtypes: frozenset[HostDType] = frozenset()
+    functions: dict[str, Callable[..., Array]]
 
     def caveats(self) -> list[str]:
         """Settings in force that lower the accuracy, for reports to mention."""

@@ -179,14 +179,14 @@ def remainder(input: OperandLike, other: OperandLike) -> Tensor:
     return Remainder()(*_dividend_and_divisor("remainder", input, other))
 
 
-class Pow(Op):
+class Pow(BinaryOp):
     """∂L/∂a = g · b · a^(b − 1), and 0 where b is 0
     ∂L/∂b = g · y · log(a), and 0 where a is 0 and b ≥ 0"""
 
-    kind = "pointwise"
+    function = "pow"
 
     def forward(self, input: Array, exponent: Array) -> Array:
-        return self.backend.binary("pow", input, exponent)
+        return super().forward(input, exponent)
 
     def backward_input(self, upstream: Tensor, input: Tensor, exponent: Operand) -> Tensor:
         if is_tensor(exponent):

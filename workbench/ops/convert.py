@@ -68,8 +68,10 @@ def to(
     `non_blocking` permits a transfer to overlap other work; none here does.
     """
     for target in targets:
-        if is_tensor(target):
-            device, dtype = target.device, target.dtype
+        if isinstance(target, DType) and dtype is None:
+            dtype = target
+        elif is_tensor(target):
+            device, dtype = target._backend.name, target.dtype
         elif isinstance(target, Device | str) and device is None:
             device = target
         elif dtype is None:
@@ -77,7 +79,7 @@ def to(
         else:
             raise TypeError(f"to: expected at most one device and one dtype, got {target!r} too")
     here = input._backend
-    there = here if device is None or Device(device) == here.name else backend_of(device)
+    there = here if device in (None, here.name) else backend_of(device)
     wanted = input.dtype if dtype is None else as_dtype(dtype)
     if there is here and wanted is input.dtype:
         return clone(input) if copy else input

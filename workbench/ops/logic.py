@@ -37,7 +37,7 @@ class Compare(Op):
 
 def _compare(function: Comparison, input: OperandLike, other: OperandLike) -> Tensor:
     a, b = pair(function, input, other)
-    if is_tensor(a) != is_tensor(b) and result_type(a, b) is float16:
+    if (a if is_tensor(a) else b).dtype is float16:
         # Rounded as the tensor's own values were, or `x == 0.1` could never hold.
         a, b = (x if is_tensor(x) else to_host_array(function, x, float16).item() for x in (a, b))
     return Compare(function)(a, b)

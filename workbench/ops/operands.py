@@ -43,13 +43,15 @@ def widened(x: Tensor) -> Tensor:
 def pair(caller: str, a: Any, b: Any, floats: bool = False) -> tuple[Any, Any]:
     """Two operands that broadcast, with one dtype, on one device. One may stay a Python number."""
     if isinstance(a, Variable) and a._array.dtype.kind == "f":  # The usual cases, quickly.
-        if type(b) is float:
-            return a, b
+        if type(b) is float or type(b) is int:
+            return a, float(b)
         if isinstance(b, Variable) and a._array.dtype == b._array.dtype:
             if a._array.shape != b._array.shape:
                 broadcast_shape(caller, a._array.shape, b._array.shape)
             if a._backend is b._backend:
                 return a, b
+    elif type(a) is float and isinstance(b, Variable) and b._array.dtype.kind == "f":
+        return a, b
 
     if not is_tensor(a) and not is_tensor(b):
         require_tensor(caller, a)
@@ -102,10 +104,10 @@ def aligned(caller: str, *operands: Any) -> list[Any]:
 
     As in PyTorch, a 0-d cpu tensor counts as a number, and may meet any device.
     """
-    tensors = [x for x in operands if is_tensor(x)]
-    broadcast_shape(caller, *[x.shape for x in tensors])
-    if all(x._backend is tensors[0]._backend for x in tensors):
+    tensors = [x for x in operands if isinstance(x, Variable)]
+    broadcast_shape(caller, *[x._array.shape for x in tensors])
+    if len({x._backend for x in tensors}) < 2:
         return list(operands)
-    placed = [x for x in tensors if x.ndim or x.device != "cpu"]
+    placed = [x for x in operands if is_tensor(x) and (x.ndim or x.device != "cpu")]
     require_one_device(caller, *placed)
     return [x.to(placed[0].device) if is_tensor(x) else x for x in operands]

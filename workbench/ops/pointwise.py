@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, ClassVar
 
 from workbench.autograd.op import Op, on_tensors
+from workbench.autograd.shortcuts import shortcut
 from workbench.backends.protocol import Array, Unary
 from workbench.dtypes import bool_
 from workbench.ops.arguments import require_tensor
@@ -40,6 +41,7 @@ class Neg(UnaryOp):
         return -upstream
 
 
+@shortcut(Neg)
 def neg(input: Tensor) -> Tensor:
     """−x"""
     return Neg()(as_signed("neg", input))
@@ -54,6 +56,7 @@ class Exp(UnaryOp):
         return upstream * output
 
 
+@shortcut(Exp)
 def exp(input: Tensor) -> Tensor:
     """eˣ"""
     return Exp()(as_floats("exp", input))
@@ -68,6 +71,7 @@ class Expm1(UnaryOp):
         return upstream * input.exp()
 
 
+@shortcut(Expm1)
 def expm1(input: Tensor) -> Tensor:
     """eˣ − 1, accurate near 0."""
     return Expm1()(as_floats("expm1", input))
@@ -82,6 +86,7 @@ class Log(UnaryOp):
         return upstream / input
 
 
+@shortcut(Log)
 def log(input: Tensor) -> Tensor:
     """The natural logarithm."""
     return Log()(as_floats("log", input))
@@ -96,6 +101,7 @@ class Log1p(UnaryOp):
         return upstream / (1 + input)
 
 
+@shortcut(Log1p)
 def log1p(input: Tensor) -> Tensor:
     """log(1 + x), accurate near 0."""
     return Log1p()(as_floats("log1p", input))
@@ -148,6 +154,7 @@ class Sqrt(UnaryOp):
         return upstream / (2 * output)
 
 
+@shortcut(Sqrt)
 def sqrt(input: Tensor) -> Tensor:
     """√x"""
     return Sqrt()(as_floats("sqrt", input))
@@ -190,6 +197,7 @@ class Sigmoid(UnaryOp):
         return upstream * output * (1 - output)
 
 
+@shortcut(Sigmoid)
 def sigmoid(input: Tensor) -> Tensor:
     """1 / (1 + e⁻ˣ)"""
     return Sigmoid()(as_floats("sigmoid", input))
@@ -204,6 +212,7 @@ class Erf(UnaryOp):
         return upstream * (2 / math.sqrt(math.pi)) * (-input * input).exp()
 
 
+@shortcut(Erf)
 def erf(input: Tensor) -> Tensor:
     """The error function."""
     return Erf()(as_floats("erf", input))

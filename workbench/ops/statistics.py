@@ -155,7 +155,7 @@ class WithMean(Spread):
         of_spread, of_mean = upstreams
         terms = []
         if of_spread is not None:
-            terms.append(self.backward_input(of_spread, *map(self.unpack, self.saved)))
+            terms.append(self.backward_input(of_spread, *map(self.unpack, self.places())))
         if of_mean is not None:
             terms.append(self.spread_back(of_mean / self.count))
         return [terms[0] if len(terms) == 1 else terms[0] + terms[1]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from workbench.autograd.shortcuts import shortcut
 from workbench.ops.arguments import require_tensor
 from workbench.ops.arithmetic import BinaryOp
 from workbench.ops.operands import as_floats, pair
@@ -23,6 +24,7 @@ class Sin(UnaryOp):
         return upstream * input.cos()
 
 
+@shortcut(Sin)
 def sin(input: Tensor) -> Tensor:
     """The sine of an angle in radians."""
     return Sin()(as_floats("sin", input))
@@ -37,6 +39,7 @@ class Cos(UnaryOp):
         return -upstream * input.sin()
 
 
+@shortcut(Cos)
 def cos(input: Tensor) -> Tensor:
     """The cosine of an angle in radians."""
     return Cos()(as_floats("cos", input))
@@ -51,6 +54,7 @@ class Tan(UnaryOp):
         return upstream * (1 + output * output)
 
 
+@shortcut(Tan)
 def tan(input: Tensor) -> Tensor:
     """The tangent of an angle in radians."""
     return Tan()(as_floats("tan", input))
@@ -65,6 +69,7 @@ class Asin(UnaryOp):
         return upstream / ((1 - input) * (1 + input)).sqrt()
 
 
+@shortcut(Asin)
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
     return Asin()(as_floats("asin", input))
@@ -79,6 +84,7 @@ class Acos(UnaryOp):
         return -upstream / ((1 - input) * (1 + input)).sqrt()
 
 
+@shortcut(Acos)
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
     return Acos()(as_floats("acos", input))
@@ -93,6 +99,7 @@ class Atan(UnaryOp):
         return upstream / (1 + input * input)
 
 
+@shortcut(Atan)
 def atan(input: Tensor) -> Tensor:
     """The inverse tangent."""
     return Atan()(as_floats("atan", input))
@@ -136,6 +143,7 @@ class Sinh(UnaryOp):
         return upstream * input.cosh()
 
 
+@shortcut(Sinh)
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
     return Sinh()(as_floats("sinh", input))
@@ -150,6 +158,7 @@ class Cosh(UnaryOp):
         return upstream * input.sinh()
 
 
+@shortcut(Cosh)
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
     return Cosh()(as_floats("cosh", input))
@@ -164,6 +173,7 @@ class Tanh(UnaryOp):
         return upstream * (1 - output * output)
 
 
+@shortcut(Tanh)
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
     return Tanh()(as_floats("tanh", input))

@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.autograd.grad_mode import grad_mode, is_grad_enabled
 from workbench.autograd.graph import GradFn, Gradients, next_serial_number, reachable
-from workbench.autograd.saved import SavedValue
+from workbench.autograd.saved import Place
 from workbench.generator import default_generator
 from workbench.trees import rebuild, tensors_in
 
@@ -40,10 +40,12 @@ class Checkpoint(GradFn):
         self._function = function
         self._random_state = default_generator.get_state() if preserve_rng_state else None
         self._call = call
-        self.saved = {
-            f"input_{position}": SavedValue(x._current()._array, x._backend, x._edge())
-            for position, x in enumerate(tensors_in(call))
-        }
+        inputs = {f"input_{position}": x._current() for position, x in enumerate(tensors_in(call))}
+        self.arrays = {name: x._array for name, x in inputs.items()}
+        self._places = {name: Place(x._layout(), x._edge()) for name, x in inputs.items()}
+
+    def places(self) -> dict[str, Place]:
+        return self._places
 
     def run(self) -> Any:
         result, nodes = self._trace(self._call)
@@ -91,8 +93,7 @@ class Checkpoint(GradFn):
                 "its arguments and on tensors that do not change before backward"
             )
         for node, twin in zip(self._nodes, twins, strict=True):
-            for name, value in node.saved.items():
-                value.array = twin.saved[name].array
+            node.arrays = twin.arrays
             # A recorded backward links to these nodes directly, so then they keep their values.
             node.cache, node.checkpointed = twin.cache, not is_grad_enabled()
 

@@ -29,6 +29,7 @@ def _numba_path() -> Any:
 
 class CpuBackend(ArrayModuleBackend):
     name = "cpu"
+    bare_dtypes = frozenset(map(np.dtype, ("float32", "float64")))
     hardware = f"{platform.machine()} processor, NumPy {np.__version__}"
 
     def __init__(self, large: int = LARGE) -> None:

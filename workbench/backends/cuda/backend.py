@@ -32,7 +32,7 @@ class CudaBackend(ArrayModuleBackend):
         cupy = discovery.load_cupy()
         try:
             super().__init__(cupy)
-            self._functions |= {"floor_divide": self._floor_divide, "remainder": self._remainder}
+            self.functions |= {"floor_divide": self._floor_divide, "remainder": self._remainder}
             self._cupyx = importlib.import_module("cupyx")
             self._statistics = Statistics(cupy)
             runtime = cupy.cuda.runtime

@@ -1,0 +1,116 @@
+"""The short ways through an op and through backward give just what the long ways do."""
+
+import operator
+import random
+import weakref
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.autograd.calls import keeping_calls
+from workbench.autograd.graph import reachable
+
+UNARY = ["neg", "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "erf", "sin", "cos", "tan"]
+UNARY += ["asin", "acos", "atan", "sinh", "cosh", "tanh"]
+BINARY = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
+
+
+def long_way(is_taken):
+    return keeping_calls() if is_taken else nullcontext()
+
+
+def random_graph(seed, shape, dtype):
+    """Three leaves, one of them constant, and a result that most of 25 random ops lead to."""
+    choose, rng = random.Random(seed).choice, np.random.default_rng(seed)
+    leaves = [wb.tensor(rng.uniform(0.1, 0.9, shape), dtype=dtype) for _ in range(3)]
+    values = [leaves[0].requires_grad_(), leaves[1].requires_grad_(), leaves[2]]
+    for _ in range(25):
+        a, b, number = choose(values), choose(values), choose([2, 0.5, -1.5])
+        steps = [
+            lambda a=a: getattr(a, choose(UNARY))(),
+            lambda a=a, b=b: choose(BINARY)(a, b),
+            lambda a=a, number=number: choose(BINARY)(a, number),
+            lambda a=a, number=number: choose(BINARY[:4])(number, a),
+            lambda a=a: a + wb.var_mean(wb.stack([a, a * a]), 0)[1],
+        ]
+        values.append((choose(steps)() * 0.7).sigmoid())
+    return leaves[:2], sum(values).sum()
+
+
+def described(node):
+    saved = {
+        name: (value.array.tobytes(), value.shape, value.dtype, isinstance(value.origin, int))
+        for name, value in node.saved.items()
+    }
+    inputs = [(producer and producer.name(), index) for producer, index in node.next_functions]
+    return node.name(), node.outputs, node.source, node.settings(), inputs, saved
+
+
+@pytest.mark.parametrize("dtype", [wb.float32, wb.float64])
+@pytest.mark.parametrize("shape", [(), (5,), (0, 2)])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_nodes_and_every_bit_of_the_gradients_are_the_same(seed, shape, dtype):
+    found = []
+    for is_long in (False, True):
+        with long_way(is_long):
+            leaves, loss = random_graph(seed, shape, dtype)
+        nodes = reachable([loss.grad_fn])
+        assert any(node.is_bare for node in nodes) != is_long
+        graph = list(map(described, nodes))
+        (first,) = wb.autograd.grad(loss, leaves[0], retain_graph=True)
+        loss.backward()
+        gradients = [first, *(leaf.grad for leaf in leaves)]
+        assert all(type(g._array) is np.ndarray and g.dtype is dtype for g in gradients)
+        found.append((graph, [g.numpy().tobytes() for g in gradients]))
+    assert found[0] == found[1]
+
+
+def test_hooks_retained_gradients_and_chosen_inputs_interrupt_a_sweep():
+    x = wb.tensor([1.0, 2.0], requires_grad=True)
+    a = x * 2
+    b = a * 3
+    c = b * 5
+    loss = (c * 7).sum()
+    assert wb.autograd.grad(loss, b)[0].tolist() == [35, 35]
+    c.register_hook(lambda gradient: -gradient)
+    a.retain_grad()
+    loss.backward()
+    assert (a.grad.tolist(), x.grad.tolist()) == ([-105, -105], [-210, -210])
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 1000])
+def test_a_sweep_releases_what_it_has_read(kept_bytes):
+    x = wb.tensor([1.0, 2.0], requires_grad=True)
+    y = x.exp()
+    saved, node, loss = weakref.ref(y._array), y.grad_fn, (y + 1).sum()
+    del y
+    wb.autograd.keep_last_pass(kept_bytes)
+    try:
+        loss.backward()
+    finally:
+        wb.autograd.keep_last_pass(None)
+    assert (saved() is not None) == bool(kept_bytes)
+    assert node.saved["output"].shape == (2,)
+    with pytest.raises(RuntimeError, match=r"ExpBackward: its saved values \(output\) were"):
+        loss.backward()
+
+
+def test_a_write_through_a_view_is_seen():
+    x = wb.ones(2, 2)
+    row = x[0]
+    x += 1
+    assert (wb.ones(2) * row).tolist() == [2, 2]
+    x += 1
+    assert row.neg().tolist() == [-3, -3]
+    x += 1
+    assert (1 - row).tolist() == [-3, -3]
+
+
+def test_numpys_error_settings_neither_apply_nor_change():
+    x = wb.zeros(2, requires_grad=True)
+    with np.errstate(all="raise"):
+        (1 / x).log().sum().backward()
+        assert np.geterr()["divide"] == "raise"
+    assert x.grad.isnan().all()
