@@ -3,10 +3,10 @@
 import nbformat
 from playwright.sync_api import expect
 
-from tests.browser.notebook import Notebook, box, code_cell, go_to, read_out, view
+from tests.browser.notebook import Notebook, box, code_cell, go_to, notebook_of, read_out, view
 
 MARKUP = "<img src=x onerror=alert(1)>"
-CELLS = [
+NOTEBOOK = notebook_of(
     """\
 import numpy as np
 import workbench as wb
@@ -35,10 +35,6 @@ keeping(
 named = wb.tensor([1.0], requires_grad=True, name="{MARKUP}")
 wb.show(named.exp())  # <script>alert(2)</script>""",
     "wb.record(named.sin())",
-]
-NOTEBOOK = nbformat.v4.new_notebook(
-    cells=[nbformat.v4.new_code_cell(code) for code in CELLS],
-    metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
 )
 
 

@@ -1,13 +1,12 @@
 """Stepping, folding, explaining and comparing, as a user does them."""
 
-import nbformat
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.notebook import box, go_to, read_out, view
+from tests.browser.notebook import box, go_to, notebook_of, read_out, view
 
-CELLS = [
+NOTEBOOK = notebook_of(
     """\
 import numpy as np
 import workbench as wb
@@ -47,10 +46,6 @@ wb.show(checkpoint(lambda x: x.sin().exp().tanh(), wave).sum())""",
     """\
 column = wb.arange(10_000.0).reshape(-1, 1).requires_grad_()
 wb.show(wb.record(column.expand(10_000, 10_000), upstream=column.detach().expand(-1, 10_000)))""",
-]
-NOTEBOOK = nbformat.v4.new_notebook(
-    cells=[nbformat.v4.new_code_cell(code) for code in CELLS],
-    metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
 )
 
 

@@ -14,7 +14,7 @@ export interface ValuesScene {
   kind: "values";
   title: string;
   headline: string;
-  tensors: { name: string; tensor: TensorRef }[];
+  tensors: NamedTensor[];
 }
 
 export interface GraphScene {
@@ -96,9 +96,7 @@ export interface GraphNode extends NodeRef {
   compared: Compared[];
 }
 
-export interface Held {
-  name: string;
-  tensor: TensorRef;
+export interface Held extends NamedTensor {
   /** Of its whole storage, or null once the value is released. */
   size: string | null;
   /** The first few others that hold that storage. A leaf holds it `as` nothing but itself. */
@@ -203,7 +201,7 @@ export interface Diagnosis {
   kind: string;
   message: string;
   node: string | null;
-  source: { place: string; text: string } | null;
+  source: Code | null;
   evidence: Scatter | Tables | null;
 }
 

@@ -2,6 +2,7 @@
 
 import { button, html, type Child } from "../dom";
 import { shapeText } from "../numbers";
+import { faint } from "../pieces";
 import type { GraphScene, NodeRef } from "../scene";
 import { heatmap } from "../tensor/heatmap";
 import type { PanelSpec } from "../tensor/panel";
@@ -13,8 +14,6 @@ export interface Inspection {
   choose: (node: number | null) => void;
   showGraph: (scene: GraphScene) => void;
 }
-
-export const faint = (text: string): HTMLElement => html("p", { class: "wb-faint" }, text);
 
 export const aside = (...children: Child[]): HTMLElement =>
   html("span", { class: "wb-memory" }, ...children);

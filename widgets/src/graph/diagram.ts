@@ -3,7 +3,7 @@
 import { svg } from "../dom";
 import type { Box, Drawing } from "../scene";
 
-const LINE_HEIGHT = 17; // As in workbench/recording/layout.py, which sizes the boxes.
+const LINE_HEIGHT = 17; // As in workbench/recording/drawing/layout.py.
 
 export interface Highlight {
   node: number | null;

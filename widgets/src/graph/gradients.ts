@@ -2,11 +2,21 @@
 
 import type { Child } from "../dom";
 import { count } from "../numbers";
+import { faint } from "../pieces";
 import type { Arriving, GraphNode, Leaving } from "../scene";
 import type { PanelSpec } from "../tensor/panel";
-import { aside, card, faint, link, type Inspection } from "./cards";
+import { aside, card, link, type Inspection } from "./cards";
 
 const MOST_TERMS_DRAWN = 3;
+
+/** Each is named after its sender, with a number if another has the same name. */
+function termPanels(terms: Arriving["terms"]): PanelSpec[] {
+  return terms.map(({ from, tensor }, at) => {
+    const sender = from?.title ?? "start";
+    const isAlone = terms.filter((each) => each.from?.title === from?.title).length === 1;
+    return { name: isAlone ? sender : `${sender} ${at + 1}`, tensor };
+  });
+}
 
 function sumCard(
   name: string,
@@ -27,11 +37,7 @@ function sumCard(
       unnamed > 0 && ` + ${count(unnamed)} more`,
     );
   const drawn = term_count > 1 && term_count <= MOST_TERMS_DRAWN ? terms : [];
-  const panels = drawn.map(({ from, tensor }, at): PanelSpec => ({
-    name: `${from?.title ?? "start"}${drawn.filter((each) => each.from?.title === from?.title).length > 1 ? ` ${at + 1}` : ""}`,
-    tensor,
-  }));
-  const [first, ...rest] = [...panels, { name, tensor }];
+  const [first, ...rest] = [...termPanels(drawn), { name, tensor }];
   return card(name, [first, ...rest], remark, inspection);
 }
 

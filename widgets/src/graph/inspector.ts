@@ -2,9 +2,9 @@
 
 import { button, html, type Child } from "../dom";
 import { brief, count } from "../numbers";
+import { fact, faint, sourceLine } from "../pieces";
 import type { Compared, GraphNode, Held } from "../scene";
-import { fact } from "../tensor/statistics";
-import { aside, card, faint, link, type Inspection } from "./cards";
+import { aside, card, link, type Inspection } from "./cards";
 import { formula } from "./formula";
 import { arriving, leaving } from "./gradients";
 import { ruleTools } from "./rule";
@@ -44,16 +44,16 @@ function saved({ saved, restored_by: position }: GraphNode, inspection: Inspecti
   ];
 }
 
+function differenceInWords(error: number | null): string {
+  if (error === null) return "differs in NaN or Inf";
+  return error === 0 ? "identical" : `differs by ${brief(error)} of its size`;
+}
+
 function comparedCard(
   { what, error, diverges, at, sides }: Compared,
   inspection: Inspection,
 ): Child {
-  const by =
-    error === null
-      ? "differs in NaN or Inf"
-      : error
-        ? `differs by ${brief(error)} of its size`
-        : "identical";
+  const by = differenceInWords(error);
   const remark = aside(diverges ? html("span", { class: "wb-diverges" }, `✗ ${by}`) : by);
   return card(what, sides, remark, inspection, at);
 }
@@ -80,12 +80,7 @@ export function inspector(node: GraphNode, inspection: Inspection): Child[] {
     ),
     !!mark?.message && html("p", { class: "wb-error wb-mark" }, mark.message),
     source.place !== "" &&
-      html(
-        "div",
-        { class: "wb-source" },
-        html("code", {}, source.text),
-        html("span", { class: "wb-faint" }, value ? `first used at ${source.place}` : source.place),
-      ),
+      sourceLine(value ? { ...source, place: `first used at ${source.place}` } : source),
     formula(node),
     settings.length > 0 &&
       html("div", { class: "wb-facts wb-settings" }, ...settings.map((each) => fact(...each))),

@@ -2,8 +2,8 @@
 
 import { button, html, type Child } from "../dom";
 import { count, shapeText } from "../numbers";
+import { faint } from "../pieces";
 import type { GraphScene } from "../scene";
-import { faint } from "./cards";
 
 export function ledger({ ledger }: GraphScene, choose: (node: number) => void): Child[] {
   const rows = ledger.rows.map(({ node, title, label, name, shape, memory }, at) => {

@@ -2,9 +2,10 @@
 
 import { button, errorNotice, html, setChildren, type Child } from "../dom";
 import { scientific } from "../numbers";
+import { faint } from "../pieces";
 import { verdictLabel } from "../report/verdict";
 import type { GraphNode } from "../scene";
-import { faint, type Inspection } from "./cards";
+import type { Inspection } from "./cards";
 import type { NodeCheck } from "./requests";
 
 function checkResult({ rows, diagnosis, notes }: NodeCheck): Child[] {

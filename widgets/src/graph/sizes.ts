@@ -4,6 +4,7 @@ import { scaleLinear } from "d3-scale";
 
 import { html, setChildren, svg } from "../dom";
 import { brief } from "../numbers";
+import { ramp } from "../pieces";
 import type { GradientSizes } from "../scene";
 import type { Diagram } from "./diagram";
 import type { GraphSource } from "./requests";
@@ -60,11 +61,7 @@ export class SizeKey {
       arrow.append(svg("title", {}, `largest |gradient|: ${isFinite ? brief(size) : size}`));
     });
     if (decades.length === 0) return;
-    const ramp = html("span", {
-      class: "wb-ramp",
-      style: `background: linear-gradient(90deg, ${RAMP.join()})`,
-    });
     const end = (decade: number): string => brief(Number((10 ** decade).toPrecision(2)));
-    setChildren(this.legend, end(low), ramp, end(high));
+    setChildren(this.legend, end(low), ramp(RAMP), end(high));
   }
 }

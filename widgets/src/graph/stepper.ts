@@ -8,8 +8,8 @@ import { MemoryChart } from "./memory";
 const PLAYING_PAUSE = 1400; // Milliseconds.
 const ICONS = {
   first: "M0 0h2v12H0zM12 0v12L3 6z",
-  previous: "M8 0l1.500 1.500L5 6l4.500 4.500L8 12 2 6z",
-  next: "M4 0L2.500 1.500 7 6l-4.500 4.500L4 12l6-6z",
+  previous: "M8 0l1.5 1.5L5 6l4.5 4.5L8 12 2 6z",
+  next: "M4 0L2.5 1.5 7 6l-4.5 4.5L4 12l6-6z",
   last: "M10 0h2v12h-2zM0 0v12l9-6z",
   play: "M1 0v12l11-6z",
   pause: "M1 0h4v12H1zM7 0h4v12H7z",

@@ -2,9 +2,9 @@
 
 import { html, setChildren, type Child } from "../dom";
 import { count, scientific, sizeOf } from "../numbers";
+import { fact } from "../pieces";
 import type { Comparison, Row } from "../scene";
 import { heatmap } from "../tensor/heatmap";
-import { fact } from "../tensor/statistics";
 import type { Transport } from "../transport";
 import { describe } from "./grid";
 import { ladderChart } from "./ladder";

@@ -1,6 +1,7 @@
 /** What is wrong, where, and the picture that bears it out. */
 
 import { html } from "../dom";
+import { faint, sourceLine } from "../pieces";
 import type { Diagnosis } from "../scene";
 import { scatterPlot } from "./scatter";
 import { comparedTables } from "./tables";
@@ -28,14 +29,8 @@ export function diagnosisCard({ kind, message, source, evidence }: Diagnosis): H
       html("code", { class: "wb-faint" }, kind),
     ),
     html("p", { class: "wb-message" }, message),
-    source &&
-      html(
-        "div",
-        { class: "wb-source" },
-        html("code", {}, source.text),
-        html("span", { class: "wb-faint" }, source.place),
-      ),
-    evidence && html("p", { class: "wb-faint" }, evidence.caption),
+    source && sourceLine(source),
+    evidence && faint(evidence.caption),
   );
   return html(
     "section",

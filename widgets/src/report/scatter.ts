@@ -5,14 +5,16 @@ import { scaleLinear } from "d3-scale";
 import { html, svg } from "../dom";
 import { brief } from "../numbers";
 import type { Scatter } from "../scene";
+import { axes, type Axis } from "./axes";
 
 const [WIDTH, HEIGHT] = [330, 220];
 const [LEFT, RIGHT, TOP, BOTTOM] = [70, WIDTH - 22, 8, HEIGHT - 38];
 
-function axis(values: number[], range: [number, number]): ReturnType<typeof scaleLinear<number>> {
+function linearAxis(title: string, values: number[], range: [number, number]): Axis {
   const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
   const margin = (high - low) / 16 || 1;
-  return scaleLinear([low - margin, high + margin], range);
+  const scale = scaleLinear([low - margin, high + margin], range);
+  return { title, ticks: scale.ticks(4), tickText: brief, scale };
 }
 
 function key(className: string, text: string): HTMLElement {
@@ -20,48 +22,32 @@ function key(className: string, text: string): HTMLElement {
   return html("span", {}, svg("svg", { width: 22, height: 10 }, sample), ` ${text}`);
 }
 
-export function scatterPlot({ points, slope, axes, caption }: Scatter): HTMLElement {
+export function scatterPlot({ points, slope, axes: titles, caption }: Scatter): HTMLElement {
   const expected = points.map(([value]) => value);
   const ends = [Math.min(0, ...expected), Math.max(0, ...expected)] as const;
-  const x = axis(expected, [LEFT, RIGHT]);
-  const y = axis([...points.flat(), ...ends.map((end) => end * (slope ?? 1))], [BOTTOM, TOP]);
+  const x = linearAxis(titles[0], expected, [LEFT, RIGHT]);
+  const heights = [...points.flat(), ...ends.map((end) => end * (slope ?? 1))];
+  const y = linearAxis(titles[1], heights, [BOTTOM, TOP]);
   const line = (className: string, rise: number): SVGElement =>
     svg("line", {
       class: className,
-      x1: x(ends[0]),
-      y1: y(ends[0] * rise),
-      x2: x(ends[1]),
-      y2: y(ends[1] * rise),
+      x1: x.scale(ends[0]),
+      y1: y.scale(ends[0] * rise),
+      x2: x.scale(ends[1]),
+      y2: y.scale(ends[1] * rise),
     });
 
   const plot = svg(
     "svg",
     { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": caption },
-    ...x
-      .ticks(4)
-      .flatMap((tick) => [
-        svg("line", { x1: x(tick), x2: x(tick), y1: TOP, y2: BOTTOM }),
-        svg("text", { x: x(tick), y: BOTTOM + 15, "text-anchor": "middle" }, brief(tick)),
-      ]),
-    ...y
-      .ticks(4)
-      .flatMap((tick) => [
-        svg("line", { x1: LEFT, x2: RIGHT, y1: y(tick), y2: y(tick) }),
-        svg("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, brief(tick)),
-      ]),
-    svg("text", { x: (LEFT + RIGHT) / 2, y: HEIGHT - 5, "text-anchor": "middle" }, axes[0]),
-    svg(
-      "text",
-      { transform: `translate(11 ${(TOP + BOTTOM) / 2}) rotate(-90)`, "text-anchor": "middle" },
-      axes[1],
-    ),
+    axes(x, y),
     line("wb-diagonal", 1),
     slope !== null && line("wb-fit", slope),
     ...points.map(([across, up]) =>
       svg(
         "circle",
-        { cx: x(across), cy: y(up), r: 3 },
-        svg("title", {}, `${axes[0]} ${brief(across)}, ${axes[1]} ${brief(up)}`),
+        { cx: x.scale(across), cy: y.scale(up), r: 3 },
+        svg("title", {}, `${x.title} ${brief(across)}, ${y.title} ${brief(up)}`),
       ),
     ),
   );

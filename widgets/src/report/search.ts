@@ -1,6 +1,7 @@
 /** The inputs that the checker chose and found trouble with, as code to paste. */
 
 import { button, html } from "../dom";
+import { faint } from "../pieces";
 import type { Search } from "../scene";
 
 function snippet(code: string): HTMLElement {
@@ -24,6 +25,6 @@ export function searchResults({ summary, problems }: Search): HTMLElement {
     "section",
     { class: "wb-revealing", "aria-label": "Revealing inputs" },
     ...problems.flatMap(({ message, code }) => [html("p", {}, message), snippet(code)]),
-    html("p", { class: "wb-faint" }, summary),
+    faint(summary),
   );
 }

@@ -2,6 +2,7 @@
 
 import { html, setChildren } from "../dom";
 import { graphView } from "../graph/view";
+import { faint } from "../pieces";
 import type { ReportScene, Row } from "../scene";
 import type { Transport } from "../transport";
 import { Controls } from "./controls";
@@ -19,8 +20,8 @@ export class ReportView {
   private readonly detail = html("div", { class: "wb-detail" });
   private readonly controls: Controls | undefined;
   private chosen: string | undefined;
-  private shown = new AbortController();
-  private drawn = new AbortController();
+  private detailLifetime = new AbortController();
+  private graphLifetime = new AbortController();
 
   constructor(
     scene: ReportScene,
@@ -43,8 +44,8 @@ export class ReportView {
       results,
     );
     signal.addEventListener("abort", () => {
-      this.shown.abort();
-      this.drawn.abort();
+      this.detailLifetime.abort();
+      this.graphLifetime.abort();
     });
     this.update(scene);
   }
@@ -54,8 +55,8 @@ export class ReportView {
     if (settings) this.controls?.show(settings);
     const tally = html("span", { class: "wb-faint" }, scene.tally);
     setChildren(this.bar, html("strong", {}, "Gradient check"), verdictLabel(scene.verdict), tally);
-    this.drawn.abort();
-    this.drawn = new AbortController();
+    this.graphLifetime.abort();
+    this.graphLifetime = new AbortController();
     setChildren(
       this.findings,
       diagnosis && diagnosisCard(diagnosis),
@@ -64,7 +65,7 @@ export class ReportView {
         html(
           "div",
           { class: "wb-culprit-graph" },
-          graphView(graph, this.transport, this.drawn.signal),
+          graphView(graph, this.transport, this.graphLifetime.signal),
         ),
     );
     setChildren(
@@ -84,8 +85,8 @@ export class ReportView {
   }
 
   private choose(row: Row | undefined): void {
-    this.shown.abort();
-    this.shown = new AbortController();
+    this.detailLifetime.abort();
+    this.detailLifetime = new AbortController();
     this.chosen = row && describe(row);
     for (const cell of this.verdicts.querySelectorAll<HTMLElement>("[data-row]")) {
       cell.setAttribute("aria-pressed", String(cell.dataset.row === this.chosen));
@@ -94,9 +95,7 @@ export class ReportView {
       "Each number is the relative error. Click a cell to see the two gradients behind it.";
     setChildren(
       this.detail,
-      ...(row
-        ? detail(row, this.transport, this.shown.signal)
-        : [html("p", { class: "wb-faint" }, hint)]),
+      ...(row ? detail(row, this.transport, this.detailLifetime.signal) : [faint(hint)]),
     );
   }
 }

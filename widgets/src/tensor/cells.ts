@@ -4,9 +4,9 @@ import { html } from "../dom";
 import { brief } from "../numbers";
 import type { Block } from "./block";
 import type { ColourScale } from "./colour";
+import { CELL_HEIGHT, CELL_WIDTH, type Excerpt } from "./excerpt";
 import type { Pointer } from "./overview";
 import type { Plane, Position } from "./plane";
-import { CELL_HEIGHT, CELL_WIDTH, type Excerpt } from "./excerpt";
 
 export interface Cells {
   plane: Plane;

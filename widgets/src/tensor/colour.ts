@@ -8,6 +8,7 @@ import { scaleSymlog } from "d3-scale";
 
 import { html } from "../dom";
 import { brief, clamp } from "../numbers";
+import { ramp } from "../pieces";
 import type { Block } from "./block";
 
 export type Scaling = "linear" | "log" | "column";
@@ -79,11 +80,7 @@ export class ColourScale {
 
   legend(): HTMLElement {
     const limit = this.scaling === "column" ? "max" : brief(this.magnitudes.largest);
-    const stops = [-1, 0, 1].map((strength) => colourOf(strength).formatRgb()).join(", ");
-    const ramp = html("span", {
-      class: "wb-ramp",
-      style: `background: linear-gradient(90deg, ${stops})`,
-    });
-    return html("span", { class: "wb-legend" }, `−${limit}`, ramp, `+${limit}`);
+    const stops = [-1, 0, 1].map((strength) => colourOf(strength).formatRgb());
+    return html("span", { class: "wb-legend" }, `−${limit}`, ramp(stops), `+${limit}`);
   }
 }

@@ -2,13 +2,14 @@
 
 import { errorNotice, html, setChildren, watchWidth } from "../dom";
 import { clamp, count, exact, sizeOf } from "../numbers";
+import { fact, faint } from "../pieces";
 import type { Transport } from "../transport";
 import { ColourScale, Magnitudes, type Scaling } from "./colour";
+import { CELL_HEIGHT, CELL_WIDTH, Excerpt } from "./excerpt";
 import type { Pointer } from "./overview";
 import { Panel, type PanelSpec } from "./panel";
 import { Plane, type Position } from "./plane";
-import { fact, statisticsLine } from "./statistics";
-import { CELL_HEIGHT, CELL_WIDTH, Excerpt } from "./excerpt";
+import { statisticsLine } from "./statistics";
 
 const GAP = 16;
 const NARROWEST_PANEL = 210;
@@ -32,9 +33,15 @@ export function heatmap(
   start?: number[],
 ): HTMLElement {
   const { shape } = specs[0].tensor;
-  if (sizeOf(shape) === 0) return html("p", { class: "wb-faint" }, "It has no elements.");
+  if (sizeOf(shape) === 0) return faint("It has no elements.");
   return new Heatmap(specs, new Plane(shape), start ?? shape.map(() => 0), transport, signal)
     .element;
+}
+
+function samplingNote({ overview: { rows, columns } }: Plane): HTMLElement {
+  const share = `1 element in ${count(rows[2] * columns[2])}`;
+  const text = `The picture samples ${share}. The statistics cover all of them.`;
+  return html("p", { class: "wb-faint wb-small" }, text);
 }
 
 class Heatmap {
@@ -46,7 +53,6 @@ class Heatmap {
   private readonly scalingInput = html("select", { "aria-label": "Colour scale" });
   private readonly legends = new Map<Panel, HTMLElement>();
   private readonly body = html("div", { class: "wb-panels" });
-  private readonly sampling = html("p", { class: "wb-faint wb-small" });
   private excerpt: Excerpt;
   private room = 0;
   /** The index that the panels' data was fetched for. The cursor may be ahead of it. */
@@ -155,6 +161,7 @@ class Heatmap {
     this.readOut(null);
   }
 
+  /** Once the first values have come, since they choose the colour scale. */
   private build(): void {
     const { plane, shown } = this;
     if (sizeOf(plane.shape) === 1) {
@@ -206,10 +213,8 @@ class Heatmap {
       this.body,
       !isAlone && this.readout,
       footer,
-      plane.isSampled && this.sampling,
+      plane.isSampled && samplingNote(plane),
     );
-    const [rows, columns] = [plane.overview.rows[2], plane.overview.columns[2]];
-    this.sampling.textContent = `The picture samples 1 element in ${count(rows * columns)}. The statistics cover all of them.`;
   }
 
   private magnitudes(panels: Panel[]): Magnitudes {

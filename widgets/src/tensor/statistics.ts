@@ -1,13 +1,10 @@
 /** One line of statistics about a whole tensor. */
 
-import { button, html, type Child } from "../dom";
+import { button, html } from "../dom";
 import { brief, count } from "../numbers";
+import { fact } from "../pieces";
 import type { Summary } from "../transport";
 import { histogram } from "./histogram";
-
-export function fact(name: string, value: Child): HTMLElement {
-  return html("span", { class: "wb-fact" }, html("span", { class: "wb-faint" }, name), " ", value);
-}
 
 export function statisticsLine(summary: Summary, goTo: (index: number[]) => void): HTMLElement {
   const measures = (["min", "max", "mean", "std"] as const).map((name) => {

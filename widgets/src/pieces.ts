@@ -1,0 +1,27 @@
+/** Small elements that the graph, the report and the heatmaps have in common. */
+
+import { html, type Child } from "./dom";
+import type { Code } from "./scene";
+
+export const faint = (text: string): HTMLElement => html("p", { class: "wb-faint" }, text);
+
+export function fact(name: string, value: Child): HTMLElement {
+  return html("span", { class: "wb-fact" }, html("span", { class: "wb-faint" }, name), " ", value);
+}
+
+export function sourceLine({ text, place }: Code): HTMLElement {
+  return html(
+    "div",
+    { class: "wb-source" },
+    html("code", {}, text),
+    html("span", { class: "wb-faint" }, place),
+  );
+}
+
+/** The bar of a legend, which runs through these colours. */
+export function ramp(colours: string[]): HTMLElement {
+  return html("span", {
+    class: "wb-ramp",
+    style: `background: linear-gradient(90deg, ${colours.join()})`,
+  });
+}
