@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -15,10 +16,33 @@ from workbench.ops.arguments import (
     tensor_function,
 )
 from workbench.ops.operands import as_operand
-from workbench.ops.shape import broadcasts_to, reshaped
+from workbench.ops.shape import Permute, broadcasts_to, reshaped
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_matrices(input: Shape, other: Shape) -> tuple[Shape, Shape, Shape, Shape]:
+    """The shapes of A, B and their product, with vectors made matrices; and that of the result."""
+    a = input if len(input) > 1 else (1, *input)
+    b = other if len(other) > 1 else (*other, 1)
+    batch = broadcast_shape("matmul", a[:-2], b[:-2])
+    result = batch + input[-2:-1] + (other[-1:] if len(other) > 1 else ())
+    if len(b) == 2:  # A batch that shares one B is a single tall matrix, which is far quicker.
+        a, batch = (math.prod(a[:-1]), a[-1]), ()
+    return a, b, (*batch, a[-2], b[-1]), result
+
+
+def multiplied(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b for use inside ops, with no checks."""
+    return Matmul(a.shape, b.shape)(a, b)
+
+
+def transposed(x: Tensor) -> Tensor:
+    """x.mT for use inside ops, with no checks and no aliasing."""
+    last = x.ndim - 1
+    return Permute((*range(last - 1), last, last - 1))(x)
 
 
 class Matmul(Op):
@@ -32,34 +56,25 @@ class Matmul(Op):
     input_shape: Shape
     other_shape: Shape
 
-    def as_matrices(self) -> tuple[Shape, Shape, Shape]:
-        """The shapes of A, B and their product, with vectors made matrices."""
-        a = self.input_shape if len(self.input_shape) > 1 else (1, *self.input_shape)
-        b = self.other_shape if len(self.other_shape) > 1 else (*self.other_shape, 1)
-        if len(b) == 2:  # A batch that shares one B is a single tall matrix, which is far quicker.
-            a = (math.prod(a[:-1]), a[-1])
-        return a, b, (*broadcast_shape("matmul", a[:-2], b[:-2]), a[-2], b[-1])
-
     def forward(self, input: Array, other: Array) -> Array:
         backend = self.backend
-        a, b, product = self.as_matrices()
+        a, b, product, shape = _as_matrices(self.input_shape, self.other_shape)
+        if len(self.input_shape) == len(self.other_shape) > 1 and a[:-2] == b[:-2]:
+            return backend.matmul(input, other)
         input, other = backend.reshape(input, a), backend.reshape(other, b)
         if a[:-2] != b[:-2]:
             input = backend.broadcast(input, product[:-2] + a[-2:])
             other = backend.broadcast(other, product[:-2] + b[-2:])
-        batch = broadcast_shape("matmul", self.input_shape[:-2], self.other_shape[:-2])
-        columns = self.other_shape[-1:] if len(self.other_shape) > 1 else ()
-        shape = batch + self.input_shape[-2:-1] + columns
         return backend.reshape(backend.matmul(input, other), shape)
 
     def backward_input(self, upstream: Tensor, other: Tensor) -> Tensor:
-        a, b, product = self.as_matrices()
-        gradient = reshaped(upstream, product) @ reshaped(other, b).mT
+        a, b, product, _ = _as_matrices(self.input_shape, self.other_shape)
+        gradient = multiplied(reshaped(upstream, product), transposed(reshaped(other, b)))
         return reshaped(gradient.sum_to_size(a), self.input_shape)
 
     def backward_other(self, upstream: Tensor, input: Tensor) -> Tensor:
-        a, b, product = self.as_matrices()
-        gradient = reshaped(input, a).mT @ reshaped(upstream, product)
+        a, b, product, _ = _as_matrices(self.input_shape, self.other_shape)
+        gradient = multiplied(transposed(reshaped(input, a)), reshaped(upstream, product))
         return reshaped(gradient.sum_to_size(b), self.other_shape)
 
 

@@ -13,7 +13,7 @@ from workbench.backends.protocol import Array
 from workbench.dtypes import bool_
 from workbench.ops.arguments import as_int, require_floats, require_tensor, tensor_function
 from workbench.ops.arithmetic import BinaryOp
-from workbench.ops.logic import eq, gt, lt, where
+from workbench.ops.logic import Where, eq, gt, lt, where
 from workbench.ops.operands import (
     Operand,
     OperandLike,
@@ -39,7 +39,7 @@ class Relu(Op):
         return self.backend.binary("maximum", input, 0)
 
     def backward_input(self, upstream: Tensor, output: Tensor) -> Tensor:
-        return upstream.masked_fill(output <= 0, 0)
+        return Where()(output <= 0.0, 0.0, upstream)
 
 
 def relu(input: Tensor) -> Tensor:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
+from workbench.autograd.grad_mode import is_grad_enabled
+from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op, on_tensors
-from workbench.backends.protocol import Dims
+from workbench.backends.protocol import Array, Dims
 from workbench.dtypes import DTypeLike
 from workbench.ops.arguments import (
     DimsLike,
@@ -29,13 +32,37 @@ def _largest(x: Tensor, dims: Dims) -> Tensor:
     return x.amax(dims, keepdim=True) if x.numel() else x.sum(dims, keepdim=True)
 
 
-class Softmax(Op):
-    """∂L/∂x = y · (g − Σ g · y)"""
+class SoftmaxOp(Op):
+    """Lets the backend's fused kernels stand in for a subclass's `composed` and its rule."""
 
     dims: Dims
+    log: ClassVar[bool]
+    composed: ClassVar[Callable[..., Array]]
+
+    def can_fuse(self, x: Array) -> bool:
+        return len(self.dims) == 1 and 0 not in x.shape
+
+    def forward(self, input: Array) -> Array:
+        y = self.backend.softmax(input, self.dims[0], self.log) if self.can_fuse(input) else None
+        return self.composed(input) if y is None else y
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        (g,) = upstreams
+        if g is not None and self.can_fuse(g._array) and not is_grad_enabled():
+            y = self.unpack("output")._array
+            fused = self.backend.softmax_backward(g._array, y, self.dims[0], self.log)
+            if fused is not None:
+                return [self._wrap(fused, self.backend)]
+        return super().backward(upstreams, needed)
+
+
+class Softmax(SoftmaxOp):
+    """∂L/∂x = y · (g − Σ g · y)"""
+
+    log = False
 
     @on_tensors
-    def forward(self, input: Tensor) -> Tensor:
+    def composed(self, input: Tensor) -> Tensor:
         weights = (widened(input) - _largest(input, self.dims)).exp()
         return (weights / weights.sum(self.dims, keepdim=True)).to(input.dtype)
 
@@ -44,13 +71,13 @@ class Softmax(Op):
         return y * (g - (g * y).sum(self.dims, keepdim=True))
 
 
-class LogSoftmax(Op):
+class LogSoftmax(SoftmaxOp):
     """∂L/∂x = g − exp(y) · Σ g"""
 
-    dims: Dims
+    log = True
 
     @on_tensors
-    def forward(self, input: Tensor) -> Tensor:
+    def composed(self, input: Tensor) -> Tensor:
         shifted = widened(input) - _largest(input, self.dims)
         return (shifted - shifted.exp().sum(self.dims, keepdim=True).log()).to(input.dtype)
 
@@ -60,7 +87,7 @@ class LogSoftmax(Op):
 
 
 def _normalised(
-    op: type[Softmax | LogSoftmax], caller: str, input: Tensor, dim: int, dtype: DTypeLike | None
+    op: type[SoftmaxOp], caller: str, input: Tensor, dim: int, dtype: DTypeLike | None
 ) -> Tensor:
     input = input.to(dtype=dtype)
     require_floats(caller, input)

@@ -1,7 +1,10 @@
 """Adam, and AdamW, which keeps weight decay out of the moments."""
 
 import math
+from collections.abc import Sequence
 
+from workbench.autograd.aliasing import write
+from workbench.backends.protocol import AdamRates
 from workbench.creation import zeros_like
 from workbench.optim.builtin import BuiltinOptimizer, count_step, descent_gradient
 from workbench.optim.optimizer import Group, Params, State
@@ -61,22 +64,42 @@ class Adam(BuiltinOptimizer):
 
     def _update(self, parameter: Tensor, gradient: Tensor, state: State, group: Group) -> None:
         lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
-        if decay and group["decoupled_weight_decay"]:
-            parameter *= 1 - lr * decay
-            decay = 0
+        kept, decay = (1 - lr * decay, 0) if group["decoupled_weight_decay"] else (1, decay)
         g = descent_gradient(parameter, gradient, decay, group["maximize"])
-
         t = count_step(state)
         if "exp_avg" not in state:
             state.update(exp_avg=zeros_like(g), exp_avg_sq=zeros_like(g))
-        m = state["exp_avg"] = state["exp_avg"] * beta1 + g * (1 - beta1)
-        v = state["exp_avg_sq"] = state["exp_avg_sq"] * beta2 + g * (1 - beta2) * g
-        if group["amsgrad"]:
-            v = state["max_exp_avg_sq"] = v.maximum(state.get("max_exp_avg_sq", v))
+        m, v = state["exp_avg"], state["exp_avg_sq"]
 
         # The corrections are applied to the numbers, which saves two passes over the tensors.
         root = math.sqrt(1 - beta2**t)
-        parameter -= m / (v.sqrt() + group["eps"] * root) * (lr * root / (1 - beta1**t))
+        step_size, eps = lr * root / (1 - beta1**t), group["eps"] * root
+        rates = beta1, 1 - beta1, beta2, 1 - beta2, kept, step_size, eps
+        if not group["amsgrad"] and (fused := _fused(parameter, g, m, v, rates)):
+            updated, state["exp_avg"], state["exp_avg_sq"] = fused
+            write("step", parameter, updated)
+            return
+
+        m = state["exp_avg"] = m * beta1 + g * (1 - beta1)
+        v = state["exp_avg_sq"] = v * beta2 + g * (1 - beta2) * g
+        if group["amsgrad"]:
+            v = state["max_exp_avg_sq"] = v.maximum(state.get("max_exp_avg_sq", v))
+        if kept != 1:
+            parameter *= kept
+        parameter -= m / (v.sqrt() + eps) * step_size
+
+
+def _fused(p: Tensor, g: Tensor, m: Tensor, v: Tensor, rates: Sequence[float]) -> list[Tensor]:
+    """The next p, m and v from the backend's kernel, or nothing if it has none for them."""
+    backend = p._backend
+    arrays = p._current()._array, g._current()._array, m._current()._array, v._current()._array
+    # The state may date from before the model was moved or converted.
+    for x in (m, v):
+        own, theirs = x._array, arrays[0]
+        if x._backend is not backend or own.dtype != theirs.dtype or own.shape != theirs.shape:
+            return []
+    found = backend.adam(*arrays, AdamRates._make(map(float, rates)))
+    return [p._wrap(array, backend) for array in found or ()]
 
 
 class AdamW(Adam):

@@ -2,8 +2,9 @@
 
 from typing import Any, ClassVar
 
-from workbench.creation import tensor
-from workbench.dtypes import float32
+import numpy as np
+
+from workbench.backends.registry import get_backend
 from workbench.optim.optimizer import Group, Optimizer, State
 from workbench.tensor import Tensor
 
@@ -44,7 +45,6 @@ def descent_gradient(parameter: Tensor, gradient: Tensor, decay: float, maximize
 
 def count_step(state: State) -> float:
     """This step's number, from 1. It stays on the host, so that reading it waits for no GPU."""
-    if "step" not in state:
-        state["step"] = tensor(0.0, dtype=float32, device="cpu")
-    state["step"] = state["step"] + 1.0
-    return float(state["step"])
+    count = float(state.get("step", 0)) + 1
+    state["step"] = Tensor._wrap(np.array(count, np.float32), get_backend("cpu"))
+    return count

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import math
 import platform
 from typing import Any, cast
 
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.array_module import DOUBLE, ArrayModuleBackend, accurate_sum, quietly
-from workbench.backends.cpu import statistics
+from workbench.backends.cpu import indexing, pointwise, statistics
+from workbench.backends.cpu.layers.backend import FusedLayers
 from workbench.backends.cpu.memory import aligned_empty, owner_of
 from workbench.backends.geometry import count_along
-from workbench.backends.protocol import Array, Dims, Moments, Shape, Storage
+from workbench.backends.protocol import Array, Dims, Moments, Number, Shape, Storage
 
 # Below this NumPy needs a millisecond or two, so a small notebook never waits for numba to load.
 LARGE = 2**18
@@ -27,7 +27,7 @@ def _numba_path() -> Any:
         return None
 
 
-class CpuBackend(ArrayModuleBackend):
+class CpuBackend(FusedLayers, ArrayModuleBackend):
     name = "cpu"
     bare_dtypes = frozenset(map(np.dtype, ("float32", "float64")))
     hardware = f"{platform.machine()} processor, NumPy {np.__version__}"
@@ -35,6 +35,10 @@ class CpuBackend(ArrayModuleBackend):
     def __init__(self, large: int = LARGE) -> None:
         super().__init__(np)
         self._large = large
+        self.functions["maximum"] = pointwise.maximum
+        # glibc hands freed memory back to the system, to fault it in again at the next step, until
+        # it has seen a block of nearly 32 MiB freed. Never touched, this one costs nothing.
+        np.empty(31 * 2**20, np.uint8)
 
     def from_host(self, values: NDArray[Any]) -> Array:
         if values.size < LARGE:
@@ -56,11 +60,23 @@ class CpuBackend(ArrayModuleBackend):
         """NumPy's work is done by the time that it returns."""
 
     def _erf(self, x: Array) -> Array:
-        try:
-            from scipy.special import erf
-        except ImportError:  # The engine must run with NumPy alone.
-            return np.vectorize(math.erf, otypes=[x.dtype])(x)
-        return erf(x)
+        return pointwise.erf(x)
+
+    @quietly
+    def where(self, condition: Array, a: Array | Number, b: Array | Number) -> Array:
+        if condition.size <= pointwise.FEW:
+            return super().where(condition, a, b)
+        return pointwise.blend(condition, a, b)
+
+    def gather(self, x: Array, dim: int, index: Array) -> Array:
+        is_quick = index.size and x.flags.c_contiguous
+        return indexing.gather(x, dim, index) if is_quick else super().gather(x, dim, index)
+
+    @quietly
+    def scatter(self, x: Array, dim: int, index: Array, length: int) -> Array:
+        if x.size and x.dtype.kind == "f":
+            return indexing.scatter(x, dim, index, length)
+        return super().scatter(x, dim, index, length)
 
     def _is_large(self, x: Array) -> bool:
         return x.size >= self._large and _numba_path() is not None

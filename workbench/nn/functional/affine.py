@@ -7,12 +7,13 @@ from workbench.backends.protocol import Array
 from workbench.dtypes import bool_
 from workbench.nn.functional.arguments import check_parameter
 from workbench.ops.arguments import require_tensor
-from workbench.ops.shape import Permute, broadcasts_to, reshaped
+from workbench.ops.matrices import multiplied, transposed
+from workbench.ops.shape import broadcasts_to, reshaped
 from workbench.tensor import Tensor
 
 
 def _rows(x: Tensor) -> Tensor:
-    return reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+    return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 class Linear(Op):
@@ -31,10 +32,10 @@ class Linear(Op):
         return output if bias is None else backend.binary("add", output, bias)
 
     def backward_input(self, upstream: Tensor, weight: Tensor) -> Tensor:
-        return upstream @ weight
+        return multiplied(upstream, weight)
 
     def backward_weight(self, upstream: Tensor, input: Tensor) -> Tensor:
-        return Permute((1, 0))(_rows(upstream)) @ _rows(input)
+        return multiplied(transposed(_rows(upstream)), _rows(input))
 
     def backward_bias(self, upstream: Tensor) -> Tensor:
         return upstream  # The engine sums over the rows.
@@ -45,21 +46,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     require_tensor("linear", input)
     check_parameter("linear", "the weight", require_tensor("linear", weight), input)
     check_parameter("linear", "the bias", bias, input)
-    if not input.ndim or weight.ndim not in (1, 2) or input.shape[-1] != weight.shape[-1]:
+    x, w = input.shape, weight.shape
+    if not x or len(w) not in (1, 2) or x[-1] != w[-1]:
         raise RuntimeError(
-            f"linear: an input of shape {input.shape} cannot be multiplied by a weight of shape "
-            f"{weight.shape}, which is (out_features, in_features). The input's last dim must "
+            f"linear: an input of shape {x} cannot be multiplied by a weight of shape "
+            f"{w}, which is (out_features, in_features). The input's last dim must "
             "have size in_features; a flatten may be missing"
         )
-    shape = input.shape[:-1] + weight.shape[:-1]
-    if bias is not None and not broadcasts_to(bias.shape, shape):
+    if bias is not None and bias.shape != w[:-1] and not broadcasts_to(bias.shape, x[:-1] + w[:-1]):
         raise RuntimeError(
-            f"linear: the bias has shape {bias.shape}, but a weight of shape {weight.shape} "
-            f"needs {weight.shape[:-1]}"
+            f"linear: the bias has shape {bias.shape}, but a weight of shape {w} needs {w[:-1]}"
         )
     if input.dtype is bool_:
         raise RuntimeError("linear: expected numbers, got bools; convert them with .float()")
-    if weight.ndim == 1:
+    if len(w) == 1:
         product = input @ weight.t()
         return product if bias is None else product + bias
     return Linear()(input, weight, bias)

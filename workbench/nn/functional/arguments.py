@@ -39,8 +39,9 @@ def check_parameter(
     if given is None:
         return
     require_one_device(caller, name, given, input)
-    is_wider = may_be_wider and (input.dtype, given.dtype) == (float16, float32)
-    if given.dtype is not input.dtype and not is_wider:
+    if given._array.dtype != input._array.dtype and not (
+        may_be_wider and (input.dtype, given.dtype) == (float16, float32)
+    ):
         odd_one, wanted = ("the input", given) if given.is_floating_point() else (name, input)
         raise RuntimeError(
             f"{caller}: the input is {input.dtype.name} and {name} is {given.dtype.name}; "

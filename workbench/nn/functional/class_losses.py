@@ -14,7 +14,8 @@ from workbench.nn.functional.reductions import chosen_reduction, reduced
 from workbench.ops.arguments import without_dims
 from workbench.ops.gathering import Gather, Index, ScatterAdd
 from workbench.ops.operands import widened
-from workbench.ops.shape import reshaped
+from workbench.ops.shape import Expand, reshaped
+from workbench.ops.softmax import LogSoftmax
 from workbench.tensor import Tensor
 
 
@@ -30,30 +31,29 @@ class NllLoss(Op):
 
     @on_tensors
     def forward(self, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
-        picked = Gather(self.dim, self.input_shape[self.dim])(input, self.index(target))
-        losses = self.weighted(-widened(reshaped(picked, target.shape)), target, weight)
-        return self.total(losses, target, weight).to(input.dtype)
+        dim, labels = self.labels(target)
+        picked = Gather(dim, self.input_shape[dim])(input, self.unless_ignored(labels, labels))
+        losses = self.weighted(-widened(picked), labels, weight)
+        if self.reduction == "none":
+            losses = reshaped(losses, target.shape)
+        return self.total(losses, labels, weight).to(input.dtype)
 
     def backward_input(self, upstream: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
-        g = -widened(upstream)
-        if self.reduction == "mean":
-            g = g / self.total_weight(target, weight)
-        index = self.index(target)
-        shares = reshaped(self.weighted(g.expand(target.shape), target, weight), index.shape)
-        return ScatterAdd(self.dim, self.input_shape[self.dim])(shares, index)
+        (dim, labels), g = self.labels(target), widened(upstream)
+        g = g / -self.total_weight(labels, weight) if self.reduction == "mean" else -g
+        g = reshaped(g, labels.shape) if self.reduction == "none" else Expand(labels.shape)(g)
+        shares = self.weighted(g, labels, weight)
+        return ScatterAdd(dim, self.input_shape[dim])(shares, self.unless_ignored(labels, labels))
 
-    @property
-    def dim(self) -> int:
-        return _class_dim(self.input_shape)
+    def labels(self, target: Tensor) -> tuple[int, Tensor]:
+        """The dim of the classes, and the target with a size of 1 there."""
+        dim, shape = _class_dim(self.input_shape), target.shape
+        return dim, reshaped(target, (*shape[:dim], 1, *shape[dim:]))
 
     def unless_ignored(self, values: Tensor, target: Tensor) -> Tensor:
         if self.ignore_index is None:
             return values
         return values.masked_fill(target == self.ignore_index, 0)
-
-    def index(self, target: Tensor) -> Tensor:
-        shape = (*target.shape[: self.dim], 1, *target.shape[self.dim :])
-        return reshaped(self.unless_ignored(target, target), shape)
 
     def weighted(self, values: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
         """Each sample's value times its w."""
@@ -79,9 +79,9 @@ def _class_dim(shape: Shape) -> int:
 
 def _check_operands(caller: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
     require_one_device(caller, "the target", target, float_input(caller, input))
-    if input.ndim == 0 or input.shape[_class_dim(input.shape)] == 0:
-        raise RuntimeError(f"{caller}: expected shape (batch, classes, ...), got {input.shape}")
-    classes = input.shape[_class_dim(input.shape)]
+    shape = input.shape
+    if not shape or (classes := shape[_class_dim(shape)]) == 0:
+        raise RuntimeError(f"{caller}: expected shape (batch, classes, ...), got {shape}")
     check_parameter(caller, "the weight", weight, input, (classes,), may_be_wider=True)
 
 
@@ -103,8 +103,11 @@ def _for_labels(
         )
     if weight is not None and weight.requires_grad:
         raise RuntimeError(f"{caller}: the class weights have no gradient; pass weight.detach()")
-    counted = labels[labels != ignore_index]
-    if (bad := first_outside(counted, classes)) is not None:
+    counted, bad = labels, first_outside(labels, classes)
+    if bad is not None or 0 <= ignore_index < classes:
+        counted = labels[labels != ignore_index]
+        bad = first_outside(counted, classes)
+    if bad is not None:
         raise IndexError(
             f"{caller}: target {bad} is out of range for {classes} classes; use labels from 0 to "
             f"{classes - 1}, or ignore_index={bad} to leave these samples out"
@@ -149,7 +152,7 @@ def cross_entropy(
     require_probability(caller, "label_smoothing", label_smoothing)
     dim = _class_dim(input.shape)
     even_share = label_smoothing / input.shape[dim]
-    log_p = widened(input).log_softmax(dim)
+    log_p = LogSoftmax((dim,))(widened(input))
 
     if target.shape == input.shape and target.is_floating_point():
         if ignore_index >= 0:

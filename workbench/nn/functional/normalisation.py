@@ -5,14 +5,15 @@ y = w · z + b, where z = (x − m) / σ and σ = √(variance + ε). The varian
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from workbench.autograd.grad_mode import is_grad_enabled, no_grad
+from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op, on_tensors
 from workbench.backends.geometry import count_along
-from workbench.backends.protocol import Dims, Shape
+from workbench.backends.protocol import Array, Dims, Norm, Normalised, Shape
 from workbench.dtypes import float32, float64
 from workbench.nn.functional.arguments import check_parameter, float_input
 from workbench.ops.arguments import as_int, as_ints, reduced_dims, tensor_function
@@ -25,12 +26,14 @@ class Statistics(NamedTuple):
     """Of each slice. The mean is the sum of `shifts`: as one number it would be too coarse."""
 
     shifts: tuple[Tensor, ...]
-    variance: Tensor
     sigma: Tensor
+    unit: Tensor
+    variance: Tensor  # Measured in that unit.
 
 
 class Normalisation(Op):
     centred: ClassVar[bool] = True
+    kernel: ClassVar[Norm | None] = None  # The fused kernel that may stand in for all of this.
     input_shape: Shape
     shape: Shape  # The input, arranged so that the statistics run over `dims`.
     dims: Dims
@@ -38,7 +41,7 @@ class Normalisation(Op):
     eps: float
 
     @on_tensors
-    def forward(self, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    def composed(self, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
         y, self.cache = self.standardised(input)
         if weight is not None:
             y = y * reshaped(weight, self.affine_shape)
@@ -66,8 +69,8 @@ class Normalisation(Op):
     def standardised(self, input: Tensor) -> tuple[Tensor, Statistics]:
         """z, with m and σ as functions of x: saved ones would lose the second derivative."""
         x = self.arranged(input)
-        if self.cache is not None and not is_grad_enabled():  # No second derivative is wanted.
-            known = cast(Statistics, self.cache)
+        known = self.cache
+        if isinstance(known, Statistics) and not is_grad_enabled():  # No second derivative follows.
             for shift in known.shifts:
                 x = x - shift
             return x / known.sigma, known
@@ -80,11 +83,33 @@ class Normalisation(Op):
             x = x - shifts[1]
         # Measured in this unit, no square overflows. Any unit gives the same z, so it is constant.
         sizes, root_eps = x.detach().abs(), math.sqrt(self.eps)
-        unit = (sizes.amax if x.numel() else sizes.sum)(self.dims, keepdim=True).clamp(min=root_eps)
+        unit = (sizes.amax if x.numel() else sizes.sum)(self.dims, keepdim=True).maximum(root_eps)
         scaled, floor = x / unit, root_eps / unit
         variance = (scaled * scaled).mean(self.dims, keepdim=True)
         sigma = (variance + floor * floor).sqrt()
-        return scaled / sigma, Statistics(shifts, variance * unit * unit, sigma * unit)
+        return scaled / sigma, Statistics(shifts, sigma * unit, unit, variance)
+
+    def forward(self, input: Array, weight: Array | None, bias: Array | None) -> Array:
+        if self.kernel and 0 not in self.shape:
+            fused = self.backend.normalise(self.kernel, input, weight, bias, self.dims, self.eps)
+            if fused is not None:
+                self.cache = Normalised(None, *fused[1:])  # Holding the output would cost memory.
+                return fused.output
+        return self.composed(input, weight, bias)
+
+    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
+        (upstream,), fused = upstreams, self.cache
+        if not isinstance(fused, Normalised) or is_grad_enabled() or "input" not in self.saved:
+            return super().backward(upstreams, needed)
+        assert self.kernel
+        assert upstream is not None
+        x = self.unpack("input")._array
+        weight = self.unpack("weight")._array if "weight" in self.saved else None
+        found = self.backend.normalise_backward(
+            self.kernel, upstream._array, x, weight, self.dims, fused.cache
+        )
+        pairs = zip(found, needed, strict=True)
+        return [self._wrap(each, self.backend) if wanted else None for each, wanted in pairs]
 
     def arranged(self, x: Tensor) -> Tensor:
         return widened(reshaped(x, self.shape))
@@ -109,6 +134,8 @@ class LayerNorm(Normalisation):
     The means run over the last dims of each sample.
     """
 
+    kernel: ClassVar[Norm] = "layer"
+
     def summed(self, terms: Tensor) -> Tensor:
         return terms  # The engine undoes broadcasting.
 
@@ -121,6 +148,7 @@ class RmsNorm(LayerNorm):
     """
 
     centred = False
+    kernel = "rms"
 
 
 class GroupNorm(Normalisation):
@@ -139,6 +167,16 @@ class BatchNorm(Normalisation):
 
     The means run over one channel of the whole batch.
     """
+
+    kernel = "batch"
+
+    def observed(self) -> tuple[Tensor, Tensor]:
+        """Each channel's mean and variance, as the forward pass found them."""
+        known, backend = self.cache, self.backend
+        if isinstance(known, Normalised):
+            return self._wrap(known.mean, backend), self._wrap(known.variance, backend)
+        assert isinstance(known, Statistics)
+        return known.shifts[0] + known.shifts[1], known.variance * known.unit * known.unit
 
 
 def _check(caller: str, input: Tensor, shape: Shape, eps: float, **given: Tensor | None) -> None:
@@ -255,8 +293,8 @@ def batch_norm(
         )
     output = node(input, weight, bias)
     if running_mean is not None and running_var is not None and node.count:
-        (rough, residual), variance, _ = cast(Statistics, node.cache)
-        _move_towards(running_mean, rough + residual, momentum)
+        mean, variance = node.observed()
+        _move_towards(running_mean, mean, momentum)
         _move_towards(running_var, variance * (node.count / (node.count - 1)), momentum)
     return output
 

@@ -1,0 +1,31 @@
+"""Gather and scatter through flat positions, which NumPy follows faster than one for each dim."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Positions = NDArray[np.int64]
+
+
+def _flat_positions(index: Positions, dim: int, length: int) -> Positions:
+    """Where `index` points in a C-ordered array that is `length` long along `dim`."""
+    before, after = math.prod(index.shape[:dim]), math.prod(index.shape[dim + 1 :])
+    rows = index.reshape(before, -1, after) + np.arange(0, before * length, length)[:, None, None]
+    return (rows if after == 1 else rows * after + np.arange(after)).ravel()
+
+
+def gather(x: NDArray[Any], dim: int, index: Positions) -> NDArray[Any]:
+    return x.take(_flat_positions(index, dim, x.shape[dim])).reshape(index.shape)
+
+
+def scatter(x: NDArray[Any], dim: int, index: Positions, length: int) -> NDArray[Any]:
+    """Floats only. Repeats are summed in float64."""
+    shape = (*x.shape[:dim], length, *x.shape[dim + 1 :])
+    positions = _flat_positions(index, dim, length)
+    if x.shape[dim] > 1:
+        return np.bincount(positions, x.ravel(), math.prod(shape)).astype(x.dtype).reshape(shape)
+    result = np.zeros(shape, x.dtype)
+    result.put(positions, x)
+    return result

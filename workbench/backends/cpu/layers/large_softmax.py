@@ -1,0 +1,138 @@
+"""The functions of `softmax.py` as numba loops, for slices that are rows.
+
+A block of rows stays in the cache through several passes. The pass that takes exp runs over the
+whole block, so it fills vectors however short the rows are.
+"""
+
+import math
+
+import numpy as np
+
+from workbench.backends.array_module import SINGLE
+from workbench.backends.cpu import threads
+from workbench.backends.cpu.compilation import compiled, each
+from workbench.backends.cpu.layers import softmax
+from workbench.backends.cpu.memory import aligned_empty
+from workbench.backends.cpu.statistics import Floats
+
+BLOCK = 2**14
+
+f32 = np.float32
+_TAYLOR = tuple(f32(1 / math.factorial(k)) for k in range(7, -1, -1))
+_LOG_2 = 0.693359375  # Its first nine bits, so that a multiple of it is exact.
+_LOG_2_REST = math.log(2) - _LOG_2
+
+
+@compiled(contract=True)
+def _exp(x: np.float32) -> np.float32:
+    """eˣ for x ≤ 0 or NaN, as 2ⁿ · eʳ. Unlike the C library's, it becomes vector instructions."""
+    vanishes = x < f32(-104)
+    x = f32(0) if vanishes else x
+    # Adding 1.5 · 2²³ rounds to a whole number, and leaves that number in the lowest bits.
+    rounded = f32(x * f32(1 / math.log(2)) + f32(1.5 * 2**23))
+    n = rounded - f32(1.5 * 2**23)
+    r = x - n * f32(_LOG_2) - n * f32(_LOG_2_REST)
+    series = f32(0)
+    for coefficient in _TAYLOR:
+        series = series * r + coefficient
+    # 2ⁿ comes in two factors, since it may be too small for a normal float.
+    power = np.int32((rounded.view(np.int32) + 127 + 64) << 23).view(f32)
+    return f32(0) if vanishes else series * power * f32(2.0**-64)
+
+
+@compiled()
+def _exp_into(x: Floats, out: Floats) -> None:
+    for i in range(x.size):
+        out[i] = _exp(x[i])
+
+
+@compiled()
+def _in_order(bits: int) -> np.int32:
+    """A float's bits as an integer that sorts as the float does, and back."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@compiled()
+def _largest(x: Floats, i: int) -> np.float32:
+    """Only a maximum of integers is vectorised. A NaN that it misses still shows in the sum."""
+    largest = np.int32(-(2**31))
+    for j in range(x.shape[1]):
+        largest = max(largest, _in_order(f32(x[i, j]).view(np.int32)))
+    return np.int32(_in_order(largest)).view(f32)
+
+
+@compiled(reorder=True)
+def _total(a: Floats, b: Floats | None, i: int) -> float:
+    total = 0.0
+    for j in range(a.shape[1]):
+        total += a[i, j] if b is None else a[i, j] * b[i, j]
+    return total
+
+
+@compiled()
+def _forward_block(x: Floats, log: bool, y: Floats) -> None:
+    (height, width), weights = x.shape, np.empty_like(x)
+    for i in range(height):
+        largest = _largest(x, i)
+        for j in range(width):
+            y[i, j] = x[i, j] - largest
+    _exp_into(y.reshape(-1), weights.reshape(-1))
+    for i in range(height):
+        total = f32(_total(weights, None, i))
+        if log:
+            shift = np.log(total)
+            for j in range(width):
+                y[i, j] -= shift
+        else:
+            for j in range(width):
+                y[i, j] = weights[i, j] / total
+
+
+@compiled()
+def _backward_block(g: Floats, y: Floats, log: bool, out: Floats) -> None:
+    height, width = y.shape
+    if log:
+        _exp_into(y.reshape(-1), out.reshape(-1))
+    for i in range(height):
+        if log:
+            total = f32(_total(g, None, i))
+            for j in range(width):
+                out[i, j] = g[i, j] - out[i, j] * total
+        else:
+            total = f32(_total(g, y, i))
+            for j in range(width):
+                out[i, j] = y[i, j] * (g[i, j] - total)
+
+
+@compiled(threaded=True)
+def _forward(x: Floats, log: bool, y: Floats, height: int) -> None:
+    for block in each(-(-len(x) // height)):
+        a, b = block * height, (block + 1) * height
+        _forward_block(x[a:b], log, y[a:b])
+
+
+@compiled(threaded=True)
+def _backward(g: Floats, y: Floats, log: bool, out: Floats, height: int) -> None:
+    for block in each(-(-len(y) // height)):
+        a, b = block * height, (block + 1) * height
+        _backward_block(g[a:b], y[a:b], log, out[a:b])
+
+
+def forward(x: Floats, log: bool) -> Floats:
+    if x.shape[2] > 1:
+        return softmax.forward(x, log)
+    rows = x.reshape(x.shape[:2])
+    y = aligned_empty(rows.shape, SINGLE, x)
+    threads.run(_forward, rows, log, y, math.ceil(BLOCK / x.shape[1]))
+    return y
+
+
+def backward(g: Floats, y: Floats, log: bool) -> Floats:
+    if y.shape[2] > 1:
+        return softmax.backward(g, y, log)
+    shape = y.shape[:2]
+    out = aligned_empty(shape, SINGLE, y)
+    threads.run(
+        _backward, g.reshape(shape), y.reshape(shape), log, out, math.ceil(BLOCK / shape[1])
+    )
+    return out
