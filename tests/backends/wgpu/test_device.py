@@ -37,6 +37,29 @@ def test_a_long_chain_shares_submits_buffers_and_bind_groups(fresh, monkeypatch)
     assert len(groups) <= 6
 
 
+def test_small_reads_share_a_buffer_and_take_one_submit_each(fresh, monkeypatch):
+    arrays = [fresh.from_host(np.arange(n, dtype=SINGLE) + n) for n in (9, 1, 300)]
+    submits = count_calls(monkeypatch, fresh.device.raw.queue, "submit")
+    buffers = count_calls(monkeypatch, fresh.device.raw, "create_buffer")
+    for found in [fresh.to_host(x) for x in arrays]:
+        np.testing.assert_array_equal(found, np.arange(found.size) + found.size)
+    assert (len(submits), len(buffers)) == (3, 1)
+
+
+def test_an_interrupted_read_does_not_spoil_the_next(fresh, monkeypatch):
+    def interrupted(promise):
+        wait(promise)  # The staging buffer is now mapped.
+        raise KeyboardInterrupt
+
+    x, wait = fresh.from_host(np.ones(2, SINGLE)), fresh.device._wait
+    fresh.to_host(x)
+    with monkeypatch.context() as patch:
+        patch.setattr(fresh.device, "_wait", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            fresh.to_host(x)
+    np.testing.assert_array_equal(fresh.to_host(fresh.unary("neg", x)), [-1, -1])
+
+
 def test_new_shapes_numbers_and_strides_compile_nothing(fresh):
     def work(rows, columns, dim):
         x = fresh.permute(fresh.from_host(np.ones((rows, columns), SINGLE)), (dim, 1 - dim))

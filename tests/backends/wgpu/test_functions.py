@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy import special
 
-from tests.backends.conformance import assert_values, rounded
+from tests.backends.conformance import SPECIAL, assert_values, rounded
+from workbench.backends.wgpu import device, shaders
+from workbench.backends.wgpu.backend import WgpuBackend
 
 # The references are the C library's functions in the widest type that NumPy has.
 UNARY = {
@@ -123,3 +125,46 @@ def test_an_unstable_formula_stays_unstable(any_api):
     assert_values(any_api, round_trip, np.array([np.inf, np.inf], "float32"))
     absorbed = any_api.binary("sub", any_api.binary("add", x, 1.0), x)
     assert_values(any_api, absorbed, np.array([1, 0], "float32"))
+
+
+@pytest.fixture(params=["this driver", "a loose one"])
+def divider(request, gpu, monkeypatch):
+    """The loose driver is 2 to 4 units in the last place off, and flushes a huge reciprocal."""
+    if request.param == "this driver":
+        return gpu
+
+    def loosened(kernel):
+        source = shaders.assemble(kernel)
+        nudged = "bitcast<Value>(bitcast<Bits>(r) + Bits(2u * u32(is_finite(r) && !is_zero(r))))"
+        for exact, loose in [
+            ("a / b", "a * rounded(select(1.0 / b, Value(), abs(b) > power_of_two(BIAS - 1)))"),
+            ("sqrt(x)", "sqrt(x)"),
+        ]:
+            assert source.count(f"{{ return {exact}; }}") == 1
+            source = source.replace(
+                f"{{ return {exact}; }}", f"{{ let r = {loose}; return {nudged}; }}"
+            )
+        return source
+
+    monkeypatch.setattr(device, "assemble", loosened)
+    return WgpuBackend()
+
+
+def test_quotients_and_roots_round_as_on_a_processor(divider, precision):
+    limits, whole = np.finfo(precision), np.arange(1, COUNT)
+    edges = [*SPECIAL, -1, 0.75 * limits.max, limits.tiny]
+    a = np.concatenate([of_every_size(precision, 1), whole * 7, whole**2, np.repeat(edges, 8)])
+    b = np.concatenate([of_every_size(precision, 2), whole, whole**2, np.tile(edges, 8)])
+    a, b = a.astype(precision), b.astype(precision)
+    with np.errstate(all="ignore"):
+        quotients, roots = a / b, np.sqrt(a)
+    x, y = divider.from_host(a), divider.from_host(b)
+    assert_values(divider, divider.binary("div", x, y), quotients)
+    assert_values(divider, divider.unary("sqrt", x), roots)
+
+    rows = np.stack([-whole, whole, 3 * whole], 1).astype(precision)
+    found = divider.moments(divider.from_host(rows), (1,), 2.0, True)
+    assert_values(divider, found.mean, rows[:, 1:2])
+    assert_values(divider, found.spread, 2 * rows[:, 1:2])
+    far = divider.from_host(np.linspace(20, 100, 50, dtype=precision))
+    assert_values(divider, divider.unary("tanh", far), np.ones(50, precision))

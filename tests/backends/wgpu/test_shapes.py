@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.backends.conformance import assert_values, sample
+from tests.backends.conformance import assert_values, layouts, sample, wide
 from workbench.backends.wgpu import device
 
 
@@ -83,3 +83,17 @@ def test_overlap_add_with_many_long_windows(gpu):
     expected = np.zeros(299 * 2 + 599 * 3 + 1, "float32")
     np.add.at(expected, 2 * np.arange(300)[:, None] + 3 * np.arange(600), values)
     assert_values(gpu, gpu.overlap_add(gpu.from_host(values), 0, len(expected), 2, 3), expected)
+
+
+@pytest.mark.parametrize("inner", [1, 3, 40])
+@pytest.mark.parametrize("length", [1, 3, 4, 5, 17, 33, 65, 129, 1023, 1025, 2048, 2049, 2081])
+def test_statistics_at_the_edges_of_chunks_and_blocks(any_api, length, inner):
+    values, upstream = small_whole_numbers(2, length, inner), 5 + small_whole_numbers(2, 1, inner)
+    deviations = wide(values) - wide(values).mean(1, keepdims=True)
+    squares, g = np.sum(deviations**2, 1, keepdims=True), any_api.from_host(upstream)
+    for x in layouts(any_api, values):
+        assert_values(any_api, any_api.reduce("sum", x, (1,)), values.sum(1, keepdims=True))
+        found = any_api.moments(x, (1,), 2.0, False)
+        assert_values(any_api, found.spread, (squares / 2).astype("float32"), ulps=4)
+        gradient = any_api.moments_backward(g, x, found.cache, (1,), 2.0, False)
+        assert_values(any_api, gradient, (upstream * deviations).astype("float32"), 4, atol=2e-6)

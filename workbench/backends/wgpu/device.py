@@ -25,6 +25,7 @@ BATCH_COMMANDS = 256
 BATCH_BYTES = 32 << 20  # With this much to write, the device had better make a start.
 # Dropped buffers and staged uploads are freed only once the device has caught up with them.
 BACKLOG_BYTES = 128 << 20
+STAGING_BYTES = 256 << 10  # Reads up to this size share one buffer.
 PARAMS_BYTES = PORTABLE_LIMITS["min-uniform-buffer-offset-alignment"]
 MAX_GROUPS = PORTABLE_LIMITS["max-compute-workgroups-per-dimension"]
 MAX_INDEX = 2**31 - 1  # Kernels count in 32 bits.
@@ -62,6 +63,7 @@ class Device:
         self._receipt = Receipt()
         self._batch_bytes = self._backlog_bytes = 0
         self._promises: list[Any] = []
+        self._staging: list[Any] = []
         _OPEN_DEVICES.add(self)
         # Each command of a batch has its own slot here, picked by a dynamic offset.
         self._params = raw.create_buffer(
@@ -92,15 +94,23 @@ class Device:
 
     def download(self, array: DeviceArray, start: int, stop: int) -> memoryview:
         """A copy of some bytes of an array's buffer, once all earlier commands have run."""
-        first, last = start // 4 * 4, -(-stop // 4) * 4  # Copies go by whole words.
+        first = start // 4 * 4  # Copies go by whole words.
+        nbytes = -(-stop // 4) * 4 - first
         with self._exclusive():
-            # This buffer alone is ever mapped: work on a mapped buffer aborts the process.
-            staging = self._create_buffer(last - first, "MAP_READ|COPY_DST")
-            self._commands.append(Copy(self._use(array).raw, first, staging, 0, last - first))
+            # Work on a mapped buffer aborts the process. So only staging buffers are mapped, and
+            # one is kept for the next read only once it has been unmapped.
+            if nbytes <= STAGING_BYTES and self._staging:
+                staging = self._staging.pop()
+            else:
+                staging = self._create_buffer(max(nbytes, STAGING_BYTES), "MAP_READ|COPY_DST")
+            self._commands.append(Copy(self._use(array).raw, first, staging, 0, nbytes))
             self._submit()
-            self._wait(staging.map_async("READ"))
-            data: memoryview = staging.read_mapped()
+            # With plain "READ", wgpu-py would submit once more, and an empty batch at that.
+            self._wait(staging.map_async("READ_NOSYNC", 0, nbytes))
+            data: memoryview = staging.read_mapped(0, nbytes)
             staging.unmap()
+            if nbytes <= STAGING_BYTES:
+                self._staging.append(staging)
         return data[start - first : stop - first]
 
     def launch(

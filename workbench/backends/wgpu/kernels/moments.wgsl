@@ -178,12 +178,13 @@ fn run(thread: u32) {
         summaries[start + 6u] = whole.count;
         return;
     }
-    means[at.y] = store(summary.centre * power_of_two(summary.exponent));
+    let mean = rounded(whole.pivot + divide(whole.excess, whole.count));
+    means[at.y] = store(mean * power_of_two(summary.exponent));
     if params.goal != MEAN {
         write_summary(at.y * SUMMARY_FIELDS, summary);
-        let variance = summary.squares / from_words(params.divisor);
+        let variance = divide(summary.squares, from_words(params.divisor));
         let is_squared = params.goal == VARIANCE;
-        let spread = rounded(select(sqrt(variance), variance, is_squared));
+        let spread = rounded(select(sqrt_of(variance), variance, is_squared));
         let exponent = summary.exponent * select(1, 2, is_squared);
         spreads[at.y] = store(times_power_of_two(spread, exponent));
     }

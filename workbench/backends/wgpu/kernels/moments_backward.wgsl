@@ -40,7 +40,7 @@ fn rule_for(summary: Summary, upstream: Value) -> Rule {
         return Rule(summary, Value(), Value(1), 0);
     }
     // In (x − m) / std the units cancel.
-    return Rule(summary, factor, sqrt(summary.squares * divisor), exponent);
+    return Rule(summary, factor, sqrt_of(summary.squares * divisor), exponent);
 }
 
 fn write_gradient(rule: Rule, x: Value, places: Share, k: u32) {

@@ -50,7 +50,7 @@ fn expm1_of(x: Value) -> Value {
 
 fn sinh_of(x: Value) -> Value {
     let excess = expm1_of(abs(x));
-    let near_zero = 0.5 * (excess + excess / (excess + 1.0));
+    let near_zero = 0.5 * (excess + divide(excess, excess + 1.0));
     return with_sign_of(select(near_zero, shifted_exp(abs(x), -1), abs(x) > 20.0), x);
 }
 
@@ -61,12 +61,12 @@ fn cosh_of(x: Value) -> Value {
 
 fn tanh_of(x: Value) -> Value {
     let excess = expm1_of(2.0 * min(abs(x), Value(20)));
-    return unless_nan(with_sign_of(excess / (excess + 2.0), x), x, x);
+    return unless_nan(with_sign_of(divide(excess, excess + 2.0), x), x, x);
 }
 
 fn sigmoid_of(x: Value) -> Value {
     let small = exp_of(-abs(x));  // At most 1, so neither tail overflows.
-    return select(Value(1), small, has_minus(x)) / (1.0 + small);
+    return divide(select(Value(1), small, has_minus(x)), 1.0 + small);
 }
 
 fn erf_of(x: Value) -> Value {
@@ -83,12 +83,6 @@ fn erf_of(x: Value) -> Value {
         result = 1.0 - TWO_OVER_ROOT_PI * size * exp_of(-square) / (2.0 * square + 1.0 - fraction);
     }
     return unless_nan(with_sign_of(result, x), x, x);
-}
-
-// The upper half of the digits. The product of two such heads is exact.
-fn head_of(x: Value) -> Value {
-    const DROPPED = FRACTION_BITS / 2u + 1u;
-    return bitcast<Value>((bitcast<Bits>(x) >> DROPPED) << DROPPED);
 }
 
 // log |x|, for finite x other than 0. With x = (1 + f)·2^e, it is e·ln 2 + 2·atanh(f / (2 + f)).
@@ -123,8 +117,8 @@ fn log1p_of(x: Value) -> Value {
     let sum = rounded(1.0 + x);
     let logarithm = log_of(sum);
     // The slope of log, times what the sum rounded away.
-    let corrected = rounded(logarithm) + (x - rounded(sum - 1.0)) / sum;
-    return with_sign_of(select(logarithm, corrected, is_finite(logarithm)), x);
+    let adjusted = rounded(logarithm) + (x - rounded(sum - 1.0)) / sum;
+    return with_sign_of(select(logarithm, adjusted, is_finite(logarithm)), x);
 }
 
 // |base|^exponent. exp multiplies the error of its argument, hence the extra digits.
@@ -165,7 +159,7 @@ fn power(base: Value, exponent: Value) -> Value {
         return multiplied_out(base, u32(exponent));
     }
     if exponent == 0.5 && base > 0.0 {
-        return sqrt(base);
+        return sqrt_of(base);
     }
     let is_odd = is_whole && floor(0.5 * exponent) != 0.5 * exponent;
     return select(size, with_sign_of(size, base), is_odd);

@@ -3,6 +3,7 @@
 // Shader compilers assume that NaN never occurs: x != x is false, and max() drops it. So special
 // values are recognised, and made, by their bits.
 // include words.wgsl
+// include rounding.wgsl
 
 const IS_DOUBLE = FRACTION_BITS > 32u;
 const WORD = 4294967296.0;
@@ -67,7 +68,6 @@ fn abs_of(x: Value) -> Value { return bitcast<Value>(magnitude_bits(x)); }
 fn floor_of(x: Value) -> Value { return floor(x); }
 fn ceil_of(x: Value) -> Value { return ceil(x); }
 fn round_of(x: Value) -> Value { return round(x); }
-fn sqrt_of(x: Value) -> Value { return sqrt(x); }
 
 fn sign_of(x: Value) -> Value {
     return select(select(with_sign_of(Value(1), x), Value(), is_zero(x)), x, is_nan(x));
@@ -81,7 +81,7 @@ fn arithmetic(choice: u32, a: Value, b: Value) -> Value {
         case 0u: { return a + b; }
         case 1u: { return a - b; }
         case 2u: { return a * b; }
-        default: { return a / b; }
+        default: { return divide(a, b); }
     }
 }
 

@@ -26,7 +26,7 @@ fn remainder(a: Value, b: Value) -> Value {
 
 fn floor_divide(a: Value, b: Value) -> Value {
     let rest = truncated_remainder(a, b);
-    let near = rounded(a - rest) / b - select(Value(), Value(1), wraps_round(rest, b));
+    let near = divide(a - rest, b) - select(Value(), Value(1), wraps_round(rest, b));
     let whole = floor(near) + select(Value(), Value(1), near - floor(near) > 0.5);
     return select(with_sign_of(whole, a / b), a / b, is_zero(b));
 }

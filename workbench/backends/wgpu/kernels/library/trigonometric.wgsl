@@ -81,7 +81,7 @@ fn cos_of(x: Value) -> Value {
 fn tan_of(x: Value) -> Value {
     let reduced = reduce_angle(x);
     let cosine = sine(reduced.quarters + 1u, reduced.rest);
-    return as_odd_function(sine(reduced.quarters, reduced.rest) / cosine, x);
+    return as_odd_function(divide(sine(reduced.quarters, reduced.rest), cosine), x);
 }
 
 // atan2, folded by symmetry into the first sixteenth of a turn.
@@ -89,9 +89,9 @@ fn angle(y: Value, x: Value) -> Value {
     let smaller = min(abs(x), abs(y));
     let larger = max(abs(x), abs(y));
     // 0/0 counts as 0, and Inf/Inf as 1.
-    let slope = select(smaller / larger, Value(u32(!is_zero(larger))), smaller == larger);
+    let slope = select(divide(smaller, larger), Value(u32(!is_zero(larger))), smaller == larger);
     let is_steep = slope > 0.41421356237309503;
-    let small = select(slope, (slope - 1.0) / (slope + 1.0), is_steep);
+    let small = select(slope, divide(slope - 1.0, slope + 1.0), is_steep);
     var result = small + small * small * small * atan_series(small * small);
     result = select(result, rounded(result) + PI / 4.0, is_steep);
     result = select(result, PI / 2.0 - rounded(result), abs(y) > abs(x));
@@ -101,7 +101,7 @@ fn angle(y: Value, x: Value) -> Value {
 
 // √(1 − x²), without the cancellation near ±1.
 fn other_side(x: Value) -> Value {
-    return select(sqrt(rounded(1.0 - x) * rounded(1.0 + x)), not_a_number(), abs(x) > 1.0);
+    return select(sqrt_of(rounded(1.0 - x) * rounded(1.0 + x)), not_a_number(), abs(x) > 1.0);
 }
 
 fn atan_of(x: Value) -> Value { return angle(x, Value(1)); }
