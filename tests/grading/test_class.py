@@ -119,8 +119,13 @@ def test_trouble_costs_no_more_than_it_must(course):
     "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda x: x.name
 )
 def test_stopping_the_grader_keeps_finished_rows_and_leaves_no_process(course, number):
-    for name, content in {"a": RIGHT, "b": f"{STARTS_CHILDREN}time.sleep(100)", "c": RIGHT}.items():
-        (course / f"class/{name}.py").write_text(content)
+    (course / "exercise.py").write_text("import workbench as wb\ne = wb.Exercise('f', wb.exp, 12)")
+    for name, content in {
+        "a.pdf": "",
+        "b.py": f"{STARTS_CHILDREN}time.sleep(100)",
+        "c.py": "f",
+    }.items():
+        (course / "class" / name).write_text(content)
     pids = course / "class/b.py.pids"
     with subprocess.Popen(
         [*GRADE, "--jobs", "1"],
@@ -133,7 +138,7 @@ def test_stopping_the_grader_keeps_finished_rows_and_leaves_no_process(course, n
     if number != signal.SIGKILL:
         assert grader.returncode == 130
         verdicts = [row["verdict"] for row in rows_in(course / "grades.csv")]
-        assert verdicts == ["pass", "not graded", "not graded"]
+        assert verdicts == ["error", "not graded", "not graded"]
 
 
 def test_waiting_for_a_processor_is_not_the_students_time(monkeypatch):

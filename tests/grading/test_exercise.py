@@ -54,6 +54,8 @@ def exercise():
 RIGHT = {
     "NumPy only": lambda x, g: 3 * g.copy() * np.square(x),
     "tensors only": lambda x, g: 3 * g * x.pow(2),
+    "a rounded constant": lambda x, g: g * x**2 / 0.3333333,
+    "as a list": lambda x, g: right(x, g).tolist(),
     "in a tuple": lambda x, g: (right(x, g),),
     "with a setting": lambda x, g, power=3: power * g * x ** (power - 1),
     "rounded to float32": lambda x, g: right(x, g).astype(np.float32),
@@ -76,7 +78,7 @@ WRONG = {
     "forward value": (function(lambda x, g: 4 * g * x**3, lambda x: x**4), "another function"),
     "zero": (lambda x: x.detach() ** 3, "gradient"),
     "gradient shape": (lambda x, g: g.sum(0), "has shape (5,), but x has shape (4, 5)"),
-    "gradient count": (lambda x, g: (g, g), "returns 2 values"),
+    "gradient count": (lambda x, g: (g, g), "It returns 2."),
     "not an array": (lambda x, g: "3x²", "real numbers"),
     "not a tensor": (lambda x: x.numpy() ** 3, "returns ndarray"),
     "argument order": (lambda upstream, x: right(x, upstream), "(x, upstream)"),
@@ -95,6 +97,10 @@ def test_a_wrong_answer_fails_with_a_hint(exercise, mistake):
     assert words in feedback.hint
 
 
+def test_a_slight_mistake_is_still_one(exercise):
+    assert exercise.check(lambda x, g: right(x, g) * 1.00002).mistake == "scale"
+
+
 def test_a_function_with_a_misshapen_gradient_is_grouped_with_such_backwards(exercise):
     assert exercise.check(function(lambda x, g: g.sum(0))).mistake == "gradient shape"
 
@@ -105,6 +111,15 @@ def test_a_known_mistake_is_recognised_by_its_behaviour_in_another_form(exercise
     assert exercise.check(lambda x: x * x).hint == "That is a square."
     # The same kind of diagnosis, with other numbers, is not that mistake.
     assert exercise.check(lambda x, g: 2 * x**2).mistake == "ignores-upstream"
+
+
+def test_code_that_runs_on_arrays_and_tensors_is_read_as_the_reference_is():
+    def by_n(x, g):
+        return g * (x - x.mean()) / (12 * x.std())
+
+    exercise = wb.Exercise("std", lambda x: x.std(), 12, wrong=[by_n])
+    feedback = exercise.check(lambda x, g: g * (x - x.mean()) / (12 * np.std(x, ddof=1)))
+    assert feedback.mistake == "by_n"
 
 
 def test_a_known_mistake_without_a_hint_gets_the_diagnosis(exercise):
@@ -137,17 +152,21 @@ def test_a_stub_is_not_attempted(exercise, stub):
 
 
 @pytest.mark.parametrize("answer", [lambda x, g: g * np.nan, lambda x, g: np.random.rand() * g])  # noqa: NPY002
-def test_inconclusive_passes_an_assert_with_a_warning(exercise, answer):
+def test_inconclusive_passes_an_assert_and_says_so(exercise, answer, capsys):
     feedback = exercise.check(answer)
     assert feedback.verdict == "inconclusive"
     with pytest.warns(UserWarning, match="not marked wrong"):
         assert feedback
+    exec("assert feedback", {"feedback": feedback})
+    out, err = capsys.readouterr()
+    assert "not marked wrong" in out
+    assert err == ""  # To nbgrader, any is a failure.
 
 
 def test_a_plain_assert_fails_with_the_hint(exercise):
     names = {"feedback": exercise.check(lambda x, g: 3 * x**2)}
     with pytest.raises(AssertionError, match=r"^cube: not right yet. Where does upstream come in"):
-        exec("assert feedback", names)
+        exec("for _ in [1]: assert feedback", names)
     with pytest.raises(AssertionError, match=r"^cube: not right yet. Where does upstream come in"):
         assert names["feedback"]  # As pytest rewrites it.
 
@@ -211,6 +230,13 @@ def test_several_inputs_with_labels_held_fixed():
     exercise = wb.Exercise("loss", lambda z, y: loss(z, y), (3, 4), np.array([0, 3, 1]))
     assert exercise.check(backward).verdict == "pass"
     assert exercise.check(lambda z, y, g: (backward(z, y, g), None)).verdict == "pass"
+
+
+def test_float_targets_are_held_fixed_and_indices_are_passed_over():
+    exercise = wb.Exercise("f", lambda x, y: (x * y).max(1), (3, 4), np.full((3, 4), 2.0))
+    assert exercise.check(lambda x, y: (2 * x).amax(1)).verdict == "pass"
+    feedback = exercise.check(lambda x, y, g: g[:, None] * y * np.eye(4)[x.argmax(1)])
+    assert feedback.verdict == "pass"
 
 
 def test_several_outputs_and_a_domain_for_each_input():

@@ -14,13 +14,13 @@ from workbench.autograd import Function
 from workbench.checks import Report, gradcheck
 from workbench.grading.arrays import (
     Convert,
+    float_arrays,
     listed,
     on_host,
     tensor_kinds,
     to_numpy,
     to_torch,
     to_workbench,
-    tracked,
 )
 from workbench.grading.inputs import Arrays
 from workbench.grading.reference import Reference
@@ -58,7 +58,7 @@ class Reading(ABC):
 
 class Differentiable(Reading):
     def run(self, arrays: Arrays) -> Arrays:
-        inputs = tracked(self.convert, arrays)
+        inputs = self.reference.tracked(self.convert, arrays)
         outputs = listed(_filled_in("It", self._watched()(*[x.clone() for x in inputs])))
         if not all(hasattr(y, "requires_grad") for y in outputs):
             kinds = ", ".join(type(y).__name__ for y in outputs)
@@ -68,11 +68,11 @@ class Differentiable(Reading):
             library = sys.modules["torch" if self.convert is to_torch else "workbench"]
             leaves = [x for x in inputs if x.requires_grad]
             library.autograd.grad(totals, leaves, allow_unused=True)
-        return list(map(on_host, outputs))
+        return float_arrays(outputs)
 
     def check(self, arrays: Arrays, order: int) -> Report:
         function = self.answer.apply if _is_function(self.answer) else self.answer
-        return gradcheck(function, *tracked(self.convert, arrays), order=order)
+        return gradcheck(function, *self.reference.tracked(self.convert, arrays), order=order)
 
     def _watched(self) -> Any:
         """To the engine, a backward that returns nothing is a gradient of 0. Here it is a stub."""
@@ -97,15 +97,16 @@ class Backward(Reading):
         return outputs
 
     def check(self, arrays: Arrays, order: int) -> Report:
+        inputs = self.reference.tracked(to_workbench, arrays)
         if order == 1:
-            return gradcheck(self.reference, *arrays, backward=self._on_arrays)
+            return gradcheck(self.reference, *inputs, backward=self._on_arrays)
         if self.convert is not to_workbench:
             raise Flaw(
                 "second-order",
                 "The first derivative is right, but the backward pass must be differentiable "
                 "too: write it in workbench's tensor ops.",
             )
-        return gradcheck(self._as_function().apply, *tracked(to_workbench, arrays), order=2)
+        return gradcheck(self._as_function().apply, *inputs, order=2)
 
     def reworded(self, diagnosis: str) -> str:
         """Without the names of the Function that `check` made, which the student never saw."""
@@ -138,14 +139,16 @@ class Backward(Reading):
         return type("Answer", (Function,), rules)
 
     def _gradients(self, arrays: Arrays, result: Any) -> list[Any]:
-        """One for each input, with None for those that are not float."""
+        """One for each input, with None for those that are held fixed."""
         given, names = listed(_filled_in("It", result)), self.reference.names
-        floats = [i for i, x in enumerate(arrays) if x.dtype.kind == "f"]
+        floats = [i for i, is_free in enumerate(self.reference.is_free) if is_free]
+        if isinstance(result, list) and len(floats) == 1 and len(given) not in (1, len(arrays)):
+            given = [result]  # One gradient, built element by element.
         if len(given) == len(arrays):
             given = [given[i] for i in floats]
         if len(given) != len(floats):
             wanted = ", ".join(names[i] for i in floats)
-            hint = f"It returns {len(given)} values. Return one gradient for each of: {wanted}."
+            hint = f"Return one gradient for each of {wanted}. It returns {len(given)}."
             raise Flaw("gradient count", hint)
         gradients = dict(zip(floats, given, strict=True))
         for i, g in gradients.items():
@@ -166,8 +169,9 @@ def readings_of(
 ) -> list[Reading]:
     """Nothing declares which arrays a function is written for, so there may be several."""
     _filled_in("It", answer, "is")
-    if getattr(answer, "__name__", "") == "apply" and _is_function(answer.__self__):
-        answer = answer.__self__
+    owner = getattr(answer, "__self__", None)
+    if getattr(answer, "__name__", "") == "apply" and _is_function(owner):
+        answer = owner
     form = _form_of(answer, name, len(reference.names), forms)
     if form is None or form not in forms:
         inputs = ", ".join(reference.names)
@@ -182,7 +186,11 @@ def readings_of(
             "wrong form", f"The answer must be {', or '.join(map(ways.__getitem__, forms))}."
         )
     if form == "backward":
-        return [Backward(answer, reference, each) for each in (to_numpy, *tensor_kinds())]
+        # The likelier comes first: x.std() runs on both, and means two things.
+        names = getattr(getattr(answer, "__code__", None), "co_names", ())
+        is_numpy = reference.is_numpy or "np" in names or "numpy" in names
+        kinds = [to_numpy, *tensor_kinds()] if is_numpy else [*tensor_kinds(), to_numpy]
+        return [Backward(answer, reference, each) for each in kinds]
     if form == "Function":
         convert = to_workbench if issubclass(answer, Function) else to_torch
         return [Differentiable(answer, reference, convert)]

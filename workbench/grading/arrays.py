@@ -30,13 +30,14 @@ def tensor_kinds() -> list[Convert]:
     return [to_workbench, to_torch] if "torch" in sys.modules else [to_workbench]
 
 
-def tracked(convert: Convert, arrays: Arrays) -> list[Any]:
-    return [convert(x).requires_grad_(x.dtype.kind == "f") for x in arrays]
-
-
 def listed(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
 def on_host(value: Any) -> NDArray[Any]:
     return np.asarray(value.detach().numpy() if hasattr(value, "detach") else value)
+
+
+def float_arrays(outputs: list[Any]) -> Arrays:
+    """As in gradcheck, outputs such as the indices of a maximum are passed over."""
+    return [y for y in map(on_host, outputs) if y.dtype.kind == "f"]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import cache_from_source
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -49,6 +50,9 @@ class Batch:
             for name in each.exercises
         }
         self._stopping = threading.Event()
+        # Workers run in other folders, and must find the workbench that is running here.
+        places = os.pathsep.join(map(os.path.abspath, sys.path))
+        self._environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": places}
 
     @property
     def results(self) -> list[Result]:
@@ -56,6 +60,15 @@ class Batch:
 
     def run(self, jobs: int, on_progress: Callable[[int], None]) -> None:
         """`on_progress` is given the number of finished submissions, several times a second."""
+        with TemporaryDirectory(prefix="workbench-grade-", ignore_cleanup_errors=True) as cache:
+            # Where bytecode cannot be kept, each worker would spend most of its time compiling.
+            if len(self._submissions) > 4 * jobs and not os.path.exists(
+                cache_from_source(__file__)
+            ):
+                self._environment |= {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+            self._run_pool(jobs, on_progress)
+
+    def _run_pool(self, jobs: int, on_progress: Callable[[int], None]) -> None:
         pool = ThreadPoolExecutor(jobs)
         try:
             pending = {pool.submit(self._grade, each) for each in self._submissions}
@@ -118,13 +131,10 @@ class Batch:
             return _read_journal(journal) | ending
 
     def _run_warden(self, job: Path, desk: Path) -> dict[str, Any]:
-        # The worker runs in another folder, and must find the workbench that is running here.
-        places = os.pathsep.join(map(os.path.abspath, sys.path))
-        paths = {"PYTHONPATH": places, "TMPDIR": str(desk)}
         with subprocess.Popen(
             [sys.executable, "-P", str(_WARDEN), str(job)],
             cwd=desk,
-            env=os.environ | _ENVIRONMENT | paths,
+            env=self._environment | {"TMPDIR": str(desk)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

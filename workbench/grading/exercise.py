@@ -15,7 +15,7 @@ from workbench.checks.verdicts import SHARP
 from workbench.grading.answers import FORMS, Form
 from workbench.grading.arrays import listed
 from workbench.grading.feedback import Feedback
-from workbench.grading.inputs import Arrays, Domain, draw_inputs, with_floats_in
+from workbench.grading.inputs import Arrays, Domain, draw_inputs, free_inputs, with_floats_in
 from workbench.grading.judging import Judge, Judgement, neutral_settings
 from workbench.grading.reference import Reference
 
@@ -56,8 +56,8 @@ class Exercise:
         exercise.check(cube_backward)  # Shows the verdict and a hint, and never a traceback.
         assert exercise.check(cube_backward)  # For nbgrader or pytest. The hint is the message.
 
-    `reference` is written in tensor ops or in NumPy. An array in place of a shape is used as it
-    is, as class labels would be. Other inputs are standard normal, or uniform in `domain`: one
+    `reference` is written in tensor ops or in NumPy. An array in place of a shape is held
+    fixed, as targets would be. Other inputs are standard normal, or uniform in `domain`: one
     (low, high), or a list with a pair or None for each input. `also` lists more sets of shapes.
 
     An answer has one of three forms, and `form` can limit it to some:
@@ -96,6 +96,7 @@ class Exercise:
         self.name, self.order = name, order
         self._forward, self._wrong = reference, _read_wrong(wrong)
         self._inputs = draw_inputs([shapes, *also], domain, read_seed("Exercise", seed))
+        self._is_free = free_inputs(shapes)
         if _tests_itself.get():
             self._test_itself(solution)
 
@@ -116,7 +117,8 @@ class Exercise:
     def _judge(self) -> Judge:
         """In float64, unless the reference holds float32 tensors that refuse to mix with it."""
         with neutral_settings():
-            inputs, reference = self._inputs, Reference(self._forward, self._inputs[0])
+            inputs = self._inputs
+            reference = Reference(self._forward, inputs[0], self._is_free)
             try:
                 reference(*inputs[0])
             except Exception:

@@ -19,6 +19,8 @@ _LOOKS: dict[Verdict, tuple[str, str, str]] = {
     "inconclusive": ("?", "inconclusive", "var(--jp-warn-color1, #f57c00)"),
     "not attempted": ("○", "not attempted", "var(--jp-border-color1, #9e9e9e)"),
 }
+_PYTEST_MARK = "@pytest_ar"  # A global of each module whose asserts pytest has rewritten.
+_PADDING = ("TO_BOOL", "NOT_TAKEN", "EXTENDED_ARG")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,11 +35,15 @@ class Feedback:
 
     def __bool__(self) -> bool:
         __tracebackhide__ = True  # pytest then points at the caller's line.
-        if self.verdict == "inconclusive":
-            warnings.warn(repr(self), stacklevel=2)  # Or an assert would pass it in silence.
+        caller = sys._getframe(1)
+        if self.verdict == "inconclusive":  # An assert must not pass it in silence.
+            if _PYTEST_MARK in caller.f_globals:
+                warnings.warn(repr(self), stacklevel=2)
+            else:
+                print(self)  # nbgrader gives no points for a cell that writes to stderr.
         if self.verdict in ("pass", "inconclusive"):
             return True
-        if _is_bare_assert(sys._getframe(1)):
+        if _is_bare_assert(caller):
             raise AssertionError(repr(self))
         return False
 
@@ -62,16 +68,16 @@ def _is_bare_assert(frame: FrameType) -> bool:
     Python gives that error no text, and a student would get no hint. Where the bytecode is not
     recognised the assert fails all the same.
     """
-    ahead = [
-        step
-        for step in dis.get_instructions(frame.f_code)
-        if step.offset >= frame.f_lasti
-        and step.opname not in ("TO_BOOL", "NOT_TAKEN", "EXTENDED_ARG")
-    ]
-    if len(ahead) < 3 or not ahead[0].opname.endswith("IF_TRUE"):
+    steps = [x for x in dis.get_instructions(frame.f_code) if x.opname not in _PADDING]
+    test, *if_false = (step for step in steps if step.offset >= frame.f_lasti)
+    if test.opname.endswith("IF_FALSE"):
+        if_false = [step for step in steps if step.offset >= test.argval]
+    elif not test.opname.endswith("IF_TRUE"):
         return False
-    _, load, then = ahead[:3]
-    if load.opname == "LOAD_ASSERTION_ERROR" or load.argrepr == "AssertionError":
-        return then.opname == "RAISE_VARARGS" and load.opname not in ("LOAD_GLOBAL", "LOAD_NAME")
+    load, *rest = if_false
+    if load.opname == "LOAD_COMMON_CONSTANT":  # Python 3.14's name for the next.
+        return "AssertionError" in load.argrepr and rest[0].opname == "RAISE_VARARGS"
+    if load.opname == "LOAD_ASSERTION_ERROR":
+        return rest[0].opname == "RAISE_VARARGS"
     # pytest rewrites an assert, and would cut a long hint short.
-    return "@pytest_ar" in frame.f_globals and str(load.argval).startswith("assert ")
+    return _PYTEST_MARK in frame.f_globals and str(load.argval).startswith("assert ")

@@ -42,6 +42,12 @@ def draw_inputs(calls: Sequence[Sequence[Any]], domain: Domain, seed: int) -> li
     return drawn
 
 
+def free_inputs(call: Sequence[Any]) -> list[bool]:
+    """An array beside a shape is held fixed, as a target is, unless it requires grad."""
+    marked = [not _is_array(x) or getattr(x, "requires_grad", False) for x in call]
+    return marked if any(marked) else [np.asarray(x).dtype.kind == "f" for x in call]
+
+
 def with_floats_in(dtype: str, arrays: Arrays) -> Arrays:
     return [x.astype(dtype if x.dtype.kind == "f" else x.dtype) for x in arrays]
 

@@ -31,6 +31,8 @@ from workbench.placement import get_default_device, set_default_device
 
 # A relative difference below this may come from float32 on the way, as in `wb.zeros(n)`.
 ROUNDING = 1e-4
+# And one below this from a constant typed to six digits, which is no mistake in the formula.
+NEGLIGIBLE = 1e-6
 _LIBRARIES = tuple(f"{x}{os.sep}" for x in (Path(__file__).parents[1], Path(os.__file__).parent))
 _BEST_FIRST = ("pass", "inconclusive", "fail", "not attempted")
 
@@ -138,6 +140,8 @@ def _from_report(report: Report, reading: Reading) -> Judgement:
     row = next(row for row in report.rows if row.verdict == report.verdict)
     if report.verdict == "pass":
         return Judgement("pass", report=report)
+    if report.verdict == "fail" and all(each.error < NEGLIGIBLE for each in report.rows):
+        return Judgement("pass")
     if report.diagnosis is None:
         hint = f"This is not marked wrong, but {row.reason}. {row.advice}."
         return Judgement("inconclusive", hint=hint, report=report)
@@ -177,7 +181,7 @@ def _own_entries(error: Exception) -> list[TracebackType]:
 def _rank(found: Judgement) -> tuple[object, ...]:
     """Among readings that do not pass, the one that got furthest is what the student meant."""
     if found.error is None:
-        return 0, _BEST_FIRST.index(found.verdict), found.report is None, found.mistake == "unknown"
+        return 0, _BEST_FIRST.index(found.verdict), found.report is None
     progress = [-entry.tb_lasti for entry in _own_entries(found.error)]
     return 1, progress, isinstance(found.error, AttributeError | TypeError)
 

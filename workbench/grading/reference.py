@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from workbench.autograd import Function
 from workbench.checks import Report, gradcheck
-from workbench.grading.arrays import listed, on_host, to_numpy, to_workbench, tracked
+from workbench.grading.arrays import Convert, float_arrays, listed, to_numpy, to_workbench
 from workbench.grading.inputs import Arrays
 
 
 class Reference:
     """Calling it takes NumPy arrays and gives NumPy arrays, whatever it is written in."""
 
-    def __init__(self, forward: Any, sample: Arrays) -> None:
+    def __init__(self, forward: Any, sample: Arrays, is_free: list[bool]) -> None:
+        self.is_free = is_free  # For each input, whether its gradient is asked for.
         is_function = isinstance(forward, type) and issubclass(forward, Function)
         self._forward: Callable[..., Any] = forward.apply if is_function else forward
         self.names = _input_names(forward.forward if is_function else forward, len(sample))
@@ -29,14 +30,21 @@ class Reference:
 
     def __call__(self, *arrays: NDArray[Any]) -> Any:
         result = self._forward(*map(to_numpy if self.is_numpy else to_workbench, arrays))
-        outputs = tuple(map(on_host, listed(result)))
+        outputs = tuple(float_arrays(listed(result)))
+        if not outputs:
+            raise TypeError(f"it must return a float tensor or array, not {result!r:.40}")
         return outputs if len(outputs) > 1 else outputs[0]
 
     def check(self, arrays: Arrays, order: int) -> Report:
         """NumPy gives no gradient, so there a backward pass of zeros is checked in its place."""
+        inputs = self.tracked(to_workbench, arrays)
         if self.is_numpy:
-            return gradcheck(self, *arrays, backward=lambda *_: [None] * len(arrays))
-        return gradcheck(self._forward, *tracked(to_workbench, arrays), order=order)
+            return gradcheck(self, *inputs, backward=lambda *_: [None] * len(arrays))
+        return gradcheck(self._forward, *inputs, order=order)
+
+    def tracked(self, convert: Convert, arrays: Arrays) -> list[Any]:
+        pairs = zip(arrays, self.is_free, strict=True)
+        return [convert(x).requires_grad_(is_free) for x, is_free in pairs]
 
     def _is_numpy(self, sample: Arrays) -> bool:
         """NumPy functions take tensors too, but cut the graph: so tensors must give a gradient."""
@@ -47,7 +55,7 @@ class Reference:
         if not all(isinstance(y, np.ndarray | np.floating | float) for y in outputs):
             return False
         with suppress(Exception):
-            return gradcheck(self._forward, *tracked(to_workbench, sample)).verdict == "fail"
+            return gradcheck(self._forward, *self.tracked(to_workbench, sample)).verdict == "fail"
         return True
 
 
