@@ -127,6 +127,19 @@ def test_doctor_lists_what_is_there_and_cures_for_what_is_not(monkeypatch, tmp_p
     assert "front end ok" in words(capsys.readouterr().out)
 
 
+def test_doctor_tells_a_missing_system_library_from_a_missing_package(
+    monkeypatch, tmp_path, capsys
+):
+    complaint = "libgobject-2.0.so.0: cannot open shared object file"
+    (tmp_path / "pygraphviz.py").write_text(f"raise ImportError({complaint!r})")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "pygraphviz", raising=False)
+    cli.main(["doctor"])
+    printed = words(capsys.readouterr().out)
+    assert "apt install libexpat1 libglib2.0-0" in printed
+    assert "--upgrade pygraphviz" not in printed
+
+
 @pytest.mark.parametrize("arguments", [["doctor"], ["check", "--dtype", "float32"]])
 def test_a_terminal_without_unicode_can_print_everything(arguments, monkeypatch):
     terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)

@@ -28,6 +28,8 @@ PACKAGES = {
     "anywidget": "views are not interactive",
     "tqdm": "`workbench check --all` cannot run",
 }
+# pygraphviz's wheel brings Graphviz, but not these. A desktop has them, and a slim image does not.
+GRAPHVIZ_LIBRARIES = "libexpat1 libglib2.0-0 libxext6 libxrender1"
 
 
 class Finding(NamedTuple):
@@ -78,6 +80,8 @@ def _software() -> Iterator[Finding]:
             module = importlib.import_module(name)
         except Exception as error:  # A broken install can raise anything.
             cure = f"Run `python -m pip install --upgrade {name}`"
+            if name == "pygraphviz" and "cannot open shared object" in str(error):
+                cure = f"On Debian or Ubuntu run `apt install {GRAPHVIZ_LIBRARIES}`"
             yield Finding(name, False, f"{error}, so {loss}. {cure}.")
         else:
             yield Finding(name, True, str(getattr(module, "__version__", "installed")))
