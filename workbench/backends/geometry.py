@@ -56,11 +56,13 @@ def fold(shape: Shape, dims: Dims) -> Folding:
     return Folding(1, 1, slices, count_along(shape, dims), order=others + dims)
 
 
+@lru_cache(maxsize=1024)
 def count_along(shape: Shape, dims: Dims) -> int:
     """N: the number of elements in one slice."""
     return math.prod([shape[dim] for dim in dims])
 
 
+@lru_cache(maxsize=1024)
 def keepdim_shape(shape: Shape, dims: Dims) -> Shape:
     return tuple([1 if dim in dims else size for dim, size in enumerate(shape)])
 

@@ -138,6 +138,7 @@ def reduced_dims(caller: str, dim: DimsLike, shape: Shape) -> Dims:
     return tuple(dims) if dims and shape else tuple(range(len(shape)))
 
 
+@functools.lru_cache(maxsize=1024)
 def without_dims(shape: Shape, dims: Dims) -> Shape:
     return tuple([size for dim, size in enumerate(shape) if dim not in dims])
 

@@ -34,6 +34,10 @@ class Statistic(Reduction):
     def settings(self) -> dict[str, object]:
         return super().settings() | {"N": self.count}
 
+    def kept(self, upstream: Tensor) -> Array:
+        """The upstream gradient as a fused kernel takes it."""
+        return self.backend.reshape(upstream._array, keepdim_shape(self.input_shape, self.dims))
+
     def undefined(self, input: Array) -> Array:
         """The result for an empty input, where each slice is 0 / 0."""
         shape = keepdim_shape(input.shape, self.dims)
@@ -53,8 +57,7 @@ class Mean(Statistic):
     def backward_input(self, upstream: Tensor) -> Tensor:
         if is_grad_enabled() or 0 in self.input_shape:
             return self.spread_back(upstream / self.count)
-        kept = self.with_dims_kept(upstream)._array
-        fused = self.backend.mean_backward(kept, self.input_shape, self.dims)
+        fused = self.backend.mean_backward(self.kept(upstream), self.input_shape, self.dims)
         return upstream._wrap(fused, self.backend)
 
 
@@ -84,9 +87,9 @@ class Spread(Statistic):
         """The variance or its root, and the mean."""
         if 0 in input.shape:
             return self.undefined(input), self.undefined(input)
-        backend = self.backend
-        if self.divisor > 0:
-            spread, mean, self.cache = backend.moments(input, self.dims, self.divisor, self.root)
+        backend, divisor = self.backend, self.divisor
+        if divisor > 0:
+            spread, mean, self.cache = backend.moments(input, self.dims, divisor, self.root)
         else:
             spread, mean, _ = backend.moments(input, self.dims, 1, True)
             spread = backend.binary("div", spread, 0.0)
@@ -99,9 +102,8 @@ class Spread(Statistic):
         return self.cache is not None and not is_grad_enabled()
 
     def fused_backward(self, upstream: Tensor, input: Tensor) -> Tensor:
-        kept = self.with_dims_kept(upstream)._array
         fused = self.backend.moments_backward(
-            kept, input._array, self.cache, self.dims, self.divisor, self.root
+            self.kept(upstream), input._array, self.cache, self.dims, self.divisor, self.root
         )
         return upstream._wrap(fused, self.backend)
 

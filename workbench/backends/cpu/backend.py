@@ -81,15 +81,11 @@ class CpuBackend(FusedLayers, ArrayModuleBackend):
     def _is_large(self, x: Array) -> bool:
         return x.size >= self._large and _numba_path() is not None
 
-    def _summarise(self, x: Array, dims: Dims) -> statistics.Summary:
-        summary = _numba_path().summarise(x, dims) if self._is_large(x) else None
-        return summary or statistics.summarise(x, dims)
-
     @quietly
     def mean(self, x: Array, dims: Dims) -> Array:
         count = count_along(x.shape, dims)
         if x.dtype == DOUBLE:
-            return np.asarray(statistics.mean_of(self._summarise(x, dims), count))
+            return self.moments(x, dims, 1, False).mean
         mean = _numba_path().mean(x, dims) if self._is_large(x) else None
         return np.asarray(accurate_sum(np, x, dims) / count if mean is None else mean, x.dtype)
 
@@ -100,7 +96,9 @@ class CpuBackend(FusedLayers, ArrayModuleBackend):
 
     @quietly
     def moments(self, x: Array, dims: Dims, divisor: float, root: bool) -> Moments:
-        summary = self._summarise(x, dims)
+        if self._is_large(x) and (found := _numba_path().moments(x, dims, divisor, root)):
+            return cast(Moments, found)
+        summary = statistics.summarise(x, dims)
         spread = statistics.spread_of(summary, divisor, root)
         mean = statistics.mean_of(summary, count_along(x.shape, dims))
         return Moments(np.asarray(spread, x.dtype), np.asarray(mean, x.dtype), summary)
@@ -109,8 +107,8 @@ class CpuBackend(FusedLayers, ArrayModuleBackend):
     def moments_backward(
         self, upstream: Array, x: Array, cache: object, dims: Dims, divisor: float, root: bool
     ) -> Array:
-        summary = cast(statistics.Summary, cache)
-        slope = statistics.slope_of(upstream, summary, divisor, root)
-        if self._is_large(x) and summary.scale is None:
-            return np.asarray(_numba_path().gradient(x, dims, summary, slope), x.dtype)
-        return np.asarray(statistics.gradient(x, summary, slope, root), x.dtype)
+        if not isinstance(cache, statistics.Summary):
+            gradient = _numba_path().gradient(upstream, x, cache, dims, divisor, root)
+            return np.asarray(gradient, x.dtype)
+        slope = statistics.slope_of(upstream, cache, divisor, root)
+        return np.asarray(statistics.gradient(x, cache, slope, root), x.dtype)

@@ -5,13 +5,10 @@ Row loops are for slices made of long contiguous runs, and column loops for slic
 the rows. Either way memory is read in order, and the innermost loop becomes vector instructions.
 """
 
-from collections.abc import Callable
-from typing import Any
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.backends.cpu.compilation import compiled, each
 from workbench.backends.cpu.statistics import Floats
 
 Box = NDArray[np.int64]
@@ -21,31 +18,14 @@ RUN_LENGTH, ROWS_AT_ONCE = 1024, 64
 # Columns at a time: their centres and running totals then stay in the first-level cache.
 TILE = 1024
 
-_each: Any = numba.prange
 
-
-def _compiled(reorder: bool = False, threaded: bool = False) -> Callable[[Callable[..., Any]], Any]:
-    """Only with `reorder` may the compiler regroup additions, as a vectorised sum must."""
-    fastmath = {"reassoc", "contract"} if reorder else False
-    options = {"nogil": True, "parallel": threaded, "fastmath": fastmath}
-    jit: Any = numba.njit
-
-    def compile(function: Callable[..., Any]) -> Any:
-        try:
-            return jit(cache=True, **options)(function)
-        except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-            return jit(**options)(function)
-
-    return compile
-
-
-@_compiled()
+@compiled()
 def _minus(value: float, centre: float) -> float:
     """A function of its own, so that no regrouping can add up the values before subtracting."""
     return np.float64(value) - centre
 
 
-@_compiled()
+@compiled()
 def _two_sum(total: float, lost: float, term: float) -> tuple[float, float]:
     """Knuth's two-sum: `lost` collects what each addition rounds away."""
     new_total = total + term
@@ -53,14 +33,14 @@ def _two_sum(total: float, lost: float, term: float) -> tuple[float, float]:
     return new_total, lost + ((total - (new_total - taken)) + (term - taken))
 
 
-@_compiled()
+@compiled()
 def _add_lost(totals: Floats, lost: Floats) -> None:
     for i in range(totals.size):
         totals[i] += lost[i]
         lost[i] = 0.0
 
 
-@_compiled(reorder=True)
+@compiled(reorder=True)
 def _run_sums(run: Floats, centre: float) -> tuple[float, float]:
     first = second = 0.0
     if centre == 0:  # The usual case, and a third quicker without the subtraction.
@@ -76,7 +56,7 @@ def _run_sums(run: Floats, centre: float) -> tuple[float, float]:
     return first, second
 
 
-@_compiled()
+@compiled()
 def _row_sums(x: Floats, centre: Floats, sums: Floats, box: Box) -> None:
     """sums[:, b, k] = Σd and Σd² over x[b, :, k, :], where d = x − centre[b, k]."""
     batch, outer, (low, high), inner = box
@@ -84,16 +64,22 @@ def _row_sums(x: Floats, centre: Floats, sums: Floats, box: Box) -> None:
     for b in range(batch[0], batch[1]):
         for o in range(outer[0], outer[1]):
             for k in range(low, high):
+                # In local variables, since another thread's totals may share the cache line.
+                about = centre[b, k]
+                one, lost_one = sums[0, b, k], lost[0, k - low]
+                two, lost_two = sums[1, b, k], lost[1, k - low]
                 for start in range(inner[0], inner[1], RUN_LENGTH):
                     run = x[b, o, k, start : min(start + RUN_LENGTH, inner[1])]
-                    for power, term in enumerate(_run_sums(run, centre[b, k])):
-                        total, missing = sums[power, b, k], lost[power, k - low]
-                        sums[power, b, k], lost[power, k - low] = _two_sum(total, missing, term)
+                    first, second = _run_sums(run, about)
+                    one, lost_one = _two_sum(one, lost_one, first)
+                    two, lost_two = _two_sum(two, lost_two, second)
+                sums[0, b, k], lost[0, k - low] = one, lost_one
+                sums[1, b, k], lost[1, k - low] = two, lost_two
         _add_lost(sums[0, b, low:high], lost[0])
         _add_lost(sums[1, b, low:high], lost[1])
 
 
-@_compiled(reorder=True)
+@compiled(reorder=True)
 def _add_rows(x: Floats, width: int, rows: int, centre: Floats, one: Floats, two: Floats) -> None:
     """Add the first columns of `rows` rows, which start `width` apart in x, to running totals."""
     n, row = centre.size, 0
@@ -115,7 +101,7 @@ def _add_rows(x: Floats, width: int, rows: int, centre: Floats, one: Floats, two
             two[i] += a * a
 
 
-@_compiled()
+@compiled()
 def _column_sums(x: Floats, centre: Floats, sums: Floats, box: Box) -> None:
     """As `_row_sums`, down the columns. x[b] is rows laid end to end; the last may be short."""
     batch, rows, columns = box
@@ -136,43 +122,7 @@ def _column_sums(x: Floats, centre: Floats, sums: Floats, box: Box) -> None:
             _add_lost(sums[1, b, left : left + n], lost[1])
 
 
-@_compiled()
-def recentre(sums: Floats, count: int, summary: Floats) -> float:
-    """Turn Σd and Σd² about summary[0] into each slice's centre, residual and Σ(x − m)².
-
-    Σ(x − m)² = Σd² − (Σd)² / N about any centre, but the subtraction cancels if the centre is far
-    from m. Returns the worst ratio of what cancelled to what is left, or NaN if any is not finite.
-    """
-    worst = 0.0
-    for k in range(sums.shape[1]):
-        if not np.isfinite(sums[1, k]):
-            return np.nan
-        shift = sums[0, k] / count
-        cancelled = sums[0, k] * shift
-        squares = max(sums[1, k] - cancelled, 0.0)
-        summary[0, k], summary[1, k] = _two_sum(summary[0, k], 0.0, shift)
-        summary[2, k] = squares
-        if cancelled > worst * squares:
-            worst = cancelled / squares if squares > 0 else np.inf
-    return worst
-
-
-@_compiled()
-def narrow_line(
-    centre: Floats, residual: Floats, squares: Floats, slope: Floats, line: Floats
-) -> bool:
-    """Fill a float32 `line` for the gradient kernels. False if float32's range is too small."""
-    for k in range(centre.size):
-        for size in (np.sqrt(squares[k]), abs(slope[k])):
-            if size != 0 and not 1e-25 < size < 1e25:
-                return False
-        line[0, k] = centre[k]
-        line[1, k] = centre[k] - line[0, k] + residual[k]  # It takes up what the centre has lost.
-        line[2, k] = slope[k]
-    return True
-
-
-@_compiled()
+@compiled()
 def _row_gradient(x: Floats, line: Floats, out: Floats, box: Box) -> None:
     """out = (x − centre − residual) · slope, where line[:, b, k] holds those three."""
     batch, outer, kept, inner = box
@@ -185,7 +135,7 @@ def _row_gradient(x: Floats, line: Floats, out: Floats, box: Box) -> None:
                     target[i] = (run[i] - centre - residual) * slope
 
 
-@_compiled()
+@compiled()
 def _column_gradient(x: Floats, line: Floats, out: Floats, box: Box) -> None:
     """As `_row_gradient`, for the layout of `_column_sums`."""
     batch, rows, (left, right) = box
@@ -201,25 +151,25 @@ def _column_gradient(x: Floats, line: Floats, out: Floats, box: Box) -> None:
                 target[i] = (run[i] - centre[i] - residual[i]) * slope[i]
 
 
-@_compiled(threaded=True)
+@compiled(threaded=True)
 def row_sums(x: Floats, centre: Floats, parts: Floats, boxes: Box) -> None:
-    for number in _each(len(boxes)):
+    for number in each(len(boxes)):
         _row_sums(x, centre, parts[np.int64(number) % len(parts)], boxes[number])
 
 
-@_compiled(threaded=True)
+@compiled(threaded=True)
 def row_gradient(x: Floats, line: Floats, out: Floats, boxes: Box) -> None:
-    for number in _each(len(boxes)):
+    for number in each(len(boxes)):
         _row_gradient(x, line, out, boxes[number])
 
 
-@_compiled(threaded=True)
+@compiled(threaded=True)
 def column_sums(x: Floats, centre: Floats, parts: Floats, boxes: Box) -> None:
-    for number in _each(len(boxes)):
+    for number in each(len(boxes)):
         _column_sums(x, centre, parts[np.int64(number) % len(parts)], boxes[number])
 
 
-@_compiled(threaded=True)
+@compiled(threaded=True)
 def column_gradient(x: Floats, line: Floats, out: Floats, boxes: Box) -> None:
-    for number in _each(len(boxes)):
+    for number in each(len(boxes)):
         _column_gradient(x, line, out, boxes[number])

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from workbench.backends.array_module import DOUBLE, HALF, SINGLE
-from workbench.backends.cpu import kernels, threads
+from workbench.backends.cpu import kernels, slice_kernels, threads
 from workbench.backends.cpu.memory import aligned_empty
-from workbench.backends.cpu.statistics import Floats, Summary
+from workbench.backends.cpu.statistics import Floats
 from workbench.backends.geometry import fold, inverse_order, keepdim_shape
-from workbench.backends.protocol import Dims, Shape
+from workbench.backends.protocol import Dims, Moments, Shape
 
 SHORTEST_RUN = 32  # Below this, vector instructions do better across slices than along one.
 NARROWEST_ROW = 256
@@ -27,6 +27,7 @@ class Plan:
 
     def __init__(self, shape: Shape, dims: Dims) -> None:
         self.folding = fold(shape, dims)
+        self.slices, self.count = self.folding.slices, self.folding.count
         self.kept_shape = keepdim_shape(shape, dims)
         batch, outer, kept, inner = self.folding.shape
         self.by_rows = inner >= SHORTEST_RUN or outer == 1
@@ -39,7 +40,7 @@ class Plan:
             self.lanes = (batch, group, kept, inner)
             extents = (batch, math.ceil(outer / group), group * kept * inner)
             self.boxes, self.parts = _cut(extents)
-        self.one_lane_each = math.prod(self.lanes) == self.folding.slices
+        self.one_lane_each = math.prod(self.lanes) == self.slices
 
     def arrange(self, x: Floats) -> Floats:
         """`x` as the kernels take it. numba has no float16."""
@@ -57,16 +58,15 @@ class Plan:
         return table.reshape(rows, batch, -1)
 
     def sums(self, arranged: Floats, centre: Floats) -> Floats:
-        """Two rows: Σd and Σd² for each slice, where d = x − centre."""
+        """For each part, two rows: Σd and Σd² for each slice, where d = x − centre."""
         kernel = kernels.row_sums if self.by_rows else kernels.column_sums
         centres = self.per_lane(centre[None])[0]
         parts = np.zeros((self.parts, 2, *centres.shape))
         threads.run(kernel, arranged, centres, parts, self.boxes)
-        sums: Floats = parts[0] if self.parts == 1 else parts.sum(axis=0)
         if not self.one_lane_each:
-            side_by_side = sums.reshape(2, *self.lanes).swapaxes(2, 3)
-            sums = side_by_side.reshape(2, centre.size, -1).sum(axis=2)
-        return sums.reshape(2, -1)
+            side_by_side = parts.reshape(-1, *self.lanes).swapaxes(2, 3)
+            parts = side_by_side.reshape(-1, centre.size, self.lanes[1] * self.lanes[3]).sum(axis=2)
+        return parts.reshape(self.parts, 2, -1)
 
 
 _plan = lru_cache(maxsize=256)(Plan)
@@ -81,13 +81,12 @@ def _cut(extents: tuple[int, ...]) -> tuple[kernels.Box, int]:
     edges = [extents[axis] * piece // pieces for piece in range(pieces + 1)]
     whole = [(0, extent) for extent in extents]
     boxes = [(*whole[:axis], span, *whole[axis + 1 :]) for span in pairwise(edges)]
-    return np.array(
-        boxes, np.int64
-    ), pieces if axis % 2 else 1  # The odd axes are the reduced ones.
+    is_reduced = axis % 2 == 1
+    return np.array(boxes, np.int64), pieces if is_reduced else 1
 
 
-def summarise(x: Floats, dims: Dims) -> Summary | None:
-    """None if the data is not finite, or needs scaling.
+def summarise(x: Floats, dims: Dims) -> Floats | None:
+    """The table that slice_kernels.py describes. None if the data is not finite, or needs scaling.
 
     One pass about 0 is enough, unless too many digits cancel. Then the pass is repeated about the
     mean just found. float32 data can spare 20 of float64's 29 extra bits, so for it that happens
@@ -95,35 +94,49 @@ def summarise(x: Floats, dims: Dims) -> Summary | None:
     """
     plan = _plan(x.shape, dims)
     arranged, is_double = plan.arrange(x), x.dtype == DOUBLE
-    summary = np.zeros((3, plan.folding.slices))
+    summary, tolerance = np.zeros((3, plan.slices)), 1.0 if is_double else 2.0**20
     for _ in range(3):
-        cancelled = kernels.recentre(plan.sums(arranged, summary[0]), plan.folding.count, summary)
-        if math.isnan(cancelled):
+        parts = plan.sums(arranged, summary[0])
+        doubtful = slice_kernels.recentre(parts, plan.count, summary, tolerance)
+        if doubtful < 0:
             return None
-        if cancelled <= (1 if is_double else 2**20):
+        if not doubtful:
             break
-    centre, residual, squares = (row.reshape(plan.kept_shape) for row in summary)
     if is_double:
-        near_zero = (np.abs(centre) < TINY) & (squares < TINY**2)
-        if near_zero.any() and (near_zero & x.any(axis=dims, keepdims=True)).any():
+        near_zero = (np.abs(summary[0]) < TINY) & (summary[2] < TINY**2)
+        if near_zero.any() and (near_zero & x.any(axis=dims).ravel()).any():
             return None
-    return Summary(centre, residual, squares)
+    return summary
+
+
+def moments(x: Floats, dims: Dims, divisor: float, root: bool) -> Moments | None:
+    if (summary := summarise(x, dims)) is None:
+        return None
+    shape, dtype = _plan(x.shape, dims).kept_shape, DOUBLE if x.dtype == HALF else x.dtype
+    spread, mean = np.empty(shape, dtype), np.empty(shape, dtype)
+    slice_kernels.report(summary, float(divisor), root, spread.ravel(), mean.ravel())
+    return Moments(spread.astype(x.dtype, copy=False), mean.astype(x.dtype, copy=False), summary)
 
 
 def mean(x: Floats, dims: Dims) -> Floats | None:
     """The mean of float16 or float32 data. None if it is not finite."""
     plan = _plan(x.shape, dims)
-    total: Floats = plan.sums(plan.arrange(x), np.zeros(plan.folding.slices))[0]
-    return total.reshape(plan.kept_shape) / plan.folding.count if np.isfinite(total).all() else None
+    total: Floats = plan.sums(plan.arrange(x), np.zeros(plan.slices))[:, 0].sum(axis=0)
+    return total.reshape(plan.kept_shape) / plan.count if np.isfinite(total).all() else None
 
 
-def gradient(x: Floats, dims: Dims, summary: Summary, slope: Floats) -> Floats:
+def gradient(
+    upstream: Floats, x: Floats, summary: Floats, dims: Dims, divisor: float, root: bool
+) -> Floats:
     plan = _plan(x.shape, dims)
     arranged = plan.arrange(x)
-    centre, residual, squares, slope = map(np.ravel, (*summary[:3], slope))
-    line = np.empty((3, slope.size), SINGLE)  # Twice as many elements then fit in a vector.
-    if x.dtype == DOUBLE or not kernels.narrow_line(centre, residual, squares, slope, line):
-        line = np.stack([centre, residual, slope])
+    weights = upstream.astype(DOUBLE, order="C").ravel()
+    # In float32 if it has the range, since twice as many elements then fit in a vector.
+    for dtype in (arranged.dtype, DOUBLE):
+        # The column kernel loads the line as often as it loads x.
+        line = (np.empty if plan.by_rows else aligned_empty)((3, plan.slices), dtype)
+        if slice_kernels.draw_line(weights, summary, float(divisor), root, line):
+            break
 
     kernel = kernels.row_gradient if plan.by_rows else kernels.column_gradient
     line, out = plan.per_lane(line), aligned_empty(arranged.shape, arranged.dtype, arranged)

@@ -18,7 +18,9 @@ from workbench.backends.cpu.statistics import Floats
 MOST_THREADS = 16  # These kernels wait for memory, which a few cores saturate.
 # A call has stalled if it took longer than this, which is more than one thread would need.
 STALL_SECONDS, STALL_SECONDS_PER_BYTE = 2e-3, 2.5e-10
-SECONDS_ALONE = 0.25  # After two stalls in a row. Time spent compiling is no stall.
+# The time alone after two stalls in a row. It doubles with each further one, so a brief
+# disturbance costs little. Time spent compiling is no stall.
+SECONDS_ALONE, MOST_DOUBLINGS = 0.01, 6
 
 _pool_in_use = threading.Lock()
 _stalls = 0
@@ -50,4 +52,4 @@ def run(loop: Any, x: Floats, *arguments: object) -> None:
     stalled = end - start > STALL_SECONDS + STALL_SECONDS_PER_BYTE * x.nbytes
     _stalls = _stalls + 1 if stalled and len(loop.overloads) == compiled_before else 0
     if _stalls >= 2:
-        _alone_until = end + SECONDS_ALONE
+        _alone_until = end + SECONDS_ALONE * 2 ** min(_stalls - 2, MOST_DOUBLINGS)

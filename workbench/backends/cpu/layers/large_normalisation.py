@@ -194,9 +194,9 @@ def channels(
 ) -> tuple[Floats, Scores] | None:
     if (summary := large_statistics.summarise(x, (0, 2))) is None:
         return None
-    mean, variance = summary.centre.ravel(), summary.squares.ravel() / (len(x) * x.shape[2])
+    mean, variance = summary[0], summary[2] / (len(x) * x.shape[2])
     centre = mean.astype(SINGLE)
-    residual = mean - centre + summary.residual.ravel()
+    residual = mean - centre + summary[1]
     scores = Scores(centre, *np.array([residual, (variance + eps) ** -0.5, variance], SINGLE))
     if not is_in_range(scores.variance, eps):
         return None
