@@ -34,11 +34,8 @@ peers: $(READY)
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 
 bench: peers
-	$(BIN)/python -m benchmarks.var_std
-	$(BIN)/python -m benchmarks.steps
-	$(BIN)/python -m benchmarks.first_picture
 	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --group bench
-	$(BIN)/python -m benchmarks.wgpu
+	$(BIN)/python -m benchmarks
 
 constraints: | $(UV)
 	$(UV) pip compile pyproject.toml --group dev --group peers --group bench --universal \

@@ -1,4 +1,4 @@
-"""Timing several contenders fairly in one run."""
+"""Timing several contenders fairly in one run, and saying which targets they miss."""
 
 import statistics
 import time
@@ -22,3 +22,14 @@ def interleaved(
                 run()
                 samples[name].append(time.perf_counter() - start)
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def in_milliseconds(seconds: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {each * 1e3:6.2f} ms" for name, each in seconds.items())
+
+
+def exit_status(targets: Mapping[str, bool]) -> int:
+    """Print whether each target is met. 1 if any is missed."""
+    for target, is_met in targets.items():
+        print(f"{'met' if is_met else 'MISSED':>6}: {target}")
+    return int(not all(targets.values()))

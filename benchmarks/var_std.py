@@ -1,27 +1,27 @@
-"""var and std in float32, forward plus backward, against PyTorch and jitted JAX.
+"""mean, var and std in float32, forward plus backward, against the peers and a plain copy.
 
-Exits with 1 if the cpu target is missed. On cuda the peer is PyTorch; wgpu has none here.
+The peers are PyTorch and jitted JAX on cpu, and PyTorch on cuda. benchmarks/wgpu.py has wgpu's.
 """
 
 import argparse
 import statistics
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 import workbench as wb
-from benchmarks.timing import interleaved
+from benchmarks.timing import exit_status, in_milliseconds, interleaved
 from workbench.backends.registry import get_backend
 
 Step = Callable[[], Any]
 Values = NDArray[np.float32]
 Dims = tuple[int, ...]
 
-TARGET = 1.5  # Times the faster peer, as a geometric mean; and slower in no case.
-CASES = [
+CPU_CASES = [
     ((2048, 1024), (1,)),
     ((4096, 1024), (1,)),
     ((2048, 1024), (0,)),
@@ -31,6 +31,7 @@ CASES = [
     ((32, 64, 32, 32), (0, 2, 3)),
     ((64, 64, 32, 32), (0, 2, 3)),
 ]
+GPU_CASES = [((16 * rows, *rest), dims) for (rows, *rest), dims in CPU_CASES[1::2]]
 
 
 def eager_step(
@@ -39,10 +40,7 @@ def eager_step(
     """The same code serves workbench and PyTorch."""
     x = library.tensor(data, device=device, requires_grad=True)
     g = library.tensor(upstream, device=device)
-    if library is wb:
-        wait = get_backend(device).synchronize
-    else:
-        wait = library.cuda.synchronize if device == "cuda" else lambda: None
+    wait = get_backend(device).synchronize  # For the whole device, whoever asked for the work.
 
     def step() -> Any:
         y = getattr(x, function)(dims)
@@ -65,65 +63,86 @@ def jax_step(function: str, data: Values, dims: Dims, upstream: Values) -> Step:
     return lambda: jax.block_until_ready(both_passes(x, g))
 
 
+def copy_step(device: str, data: Values) -> Step:
+    if device == "cpu":
+        return data.copy
+    x, wait = torch.tensor(data, device=device), get_backend(device).synchronize
+    return lambda: (x.clone(), wait())
+
+
 def contenders(device: str, function: str, data: Values, dims: Dims) -> dict[str, Step]:
     shape = data.sum(axis=dims).shape
     upstream = np.random.default_rng(1).uniform(0.5, 2, shape).astype(np.float32)
     steps = {"workbench": eager_step(wb, device, function, data, dims, upstream)}
-    if device != "wgpu":
-        import torch
-
-        steps["PyTorch"] = eager_step(torch, device, function, data, dims, upstream)
-    if device == "cpu":
+    steps["PyTorch"] = eager_step(torch, device, function, data, dims, upstream)
+    if device == "cpu" and function != "mean":
         steps["JAX"] = jax_step(function, data, dims, upstream)
     check_results(steps, function, data, dims, upstream)
-    return steps
+    return steps | {"copy": copy_step(device, data)}
 
 
 def check_results(
     steps: dict[str, Step], function: str, data: Values, dims: Dims, upstream: Values
 ) -> None:
     """Every contender must give the closed form, worked out in float64."""
-    exact = data.astype(np.float64)
-    value = getattr(exact, function)(axis=dims, ddof=1, keepdims=True)
-    slope = upstream.reshape(value.shape) * (2 if function == "var" else 1 / value)
-    gradient = slope * (exact - exact.mean(dims, keepdims=True)) / (data.size / value.size - 1)
+    device = "cuda" if data.size > 2**24 and torch.cuda.is_available() else "cpu"
+    exact, count = torch.tensor(data, device=device).double(), data.size // upstream.size
+    value = getattr(exact, function)(dims, keepdim=True)
+    g = torch.tensor(upstream, device=device).double().reshape(value.shape)
+    if function == "mean":
+        gradient = (g / count).expand(exact.shape)
+    else:
+        slope = g * (2 if function == "var" else 1 / value) / (count - 1)
+        gradient = slope * (exact - exact.mean(dims, keepdim=True))
     for name, step in steps.items():
         for got, expected in zip(step(), (value, gradient), strict=True):
-            on_host = np.asarray(got.cpu() if hasattr(got, "cpu") else got).ravel()
-            error = np.linalg.norm(on_host - expected.ravel()) / np.linalg.norm(expected)
+            values = got if torch.is_tensor(got) else torch.tensor(np.asarray(got))
+            error = (values.to(device).reshape(expected.shape) - expected).norm() / expected.norm()
             if not error < 1e-3:
                 sys.exit(f"{name} has {function} over {dims} wrong by {error:.1e}")
 
 
+class Result(NamedTuple):
+    speedup: float  # Over the faster peer.
+    copies: float  # Our time, in units of the copy's.
+
+
+def measure(device: str, function: str, rounds: int) -> list[Result]:
+    results = []
+    for shape, dims in GPU_CASES if device == "cuda" else CPU_CASES:
+        data = np.random.default_rng(0).standard_normal(shape, np.float32) + 3
+        seconds = interleaved(contenders(device, function, data, dims), rounds)
+        line = f"{function:4} {shape!s:19} over {dims!s:10} {in_milliseconds(seconds)}"
+        ours, copy = seconds.pop("workbench"), seconds.pop("copy")
+        results.append(Result(min(seconds.values()) / ours, ours / copy))
+        print(f"{line}  {results[-1].speedup:5.2f}x  {ours / copy:4.2f} copies", flush=True)
+    return results
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "wgpu"])
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--scale", type=int, default=1, help="multiplies each first dim")
     args = parser.parse_args()
     try:
-        backend = get_backend(args.device)
+        print(f"{args.device}: {get_backend(args.device).hardware}")
     except wb.DeviceUnavailableError as error:
         sys.exit(str(error))
-    print(f"{args.device}: {backend.hardware}{' (software)' * backend.is_software}")
 
-    ratios = []
-    for function in ("var", "std"):
-        for (rows, *rest), dims in CASES:
-            shape = (rows * args.scale, *rest)
-            data = np.random.default_rng(0).standard_normal(shape, np.float32) + 3
-            seconds = interleaved(contenders(args.device, function, data, dims), args.rounds)
-            line = "  ".join(f"{name} {time * 1e3:6.2f} ms" for name, time in seconds.items())
-            ours = seconds.pop("workbench")
-            if seconds:
-                ratios.append(min(seconds.values()) / ours)
-                line += f"  {ratios[-1]:5.2f}x"
-            print(f"{function} {shape!s:18} over {dims!s:10} {line}", flush=True)
-    if not ratios:
-        return 0
-    typical = statistics.geometric_mean(ratios)
-    print(f"against the faster peer: geometric mean {typical:.2f}x, worst {min(ratios):.2f}x")
-    return int(args.device == "cpu" and (typical < TARGET or min(ratios) < 1))
+    mean, var, std = (measure(args.device, each, args.rounds) for each in ("mean", "var", "std"))
+    speedups, copies = zip(*var, *std, strict=True)
+    typical, slowest = statistics.geometric_mean(speedups), max(copies)
+    of_mean = min(result.speedup for result in mean)
+    targets = {f"var and std are never slower (at worst {min(speedups):.2f}x)": min(speedups) >= 1}
+    if args.device == "cuda":
+        # They read x twice and write once, where a copy reads once and writes once.
+        share = 1.5 / slowest
+        targets[f"they reach 70% of the copy's bandwidth (at worst {share:.0%})"] = share >= 0.7
+    else:
+        targets[f"they are 2.5x the faster peer (geometric mean {typical:.2f}x)"] = typical >= 2.5
+        targets[f"they take at most two copies' time (at worst {slowest:.2f})"] = slowest <= 2
+        targets[f"mean is as fast as PyTorch's (at worst {of_mean:.2f}x)"] = of_mean >= 1
+    return exit_status(targets)
 
 
 if __name__ == "__main__":

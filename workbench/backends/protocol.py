@@ -236,7 +236,7 @@ class Backend(ABC):
 
     @abstractmethod
     def mean_backward(self, upstream: Array, shape: Shape, dims: Dims) -> Array:
-        """upstream / N, written out to `shape`."""
+        """upstream / N, spread over `shape`."""
 
     @abstractmethod
     def moments(self, x: Array, dims: Dims, divisor: float, root: bool) -> Moments:

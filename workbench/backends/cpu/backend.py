@@ -92,7 +92,7 @@ class CpuBackend(FusedLayers, ArrayModuleBackend):
     @quietly
     def mean_backward(self, upstream: Array, shape: Shape, dims: Dims) -> Array:
         share = np.divide(upstream, count_along(shape, dims), dtype=DOUBLE)
-        return np.full(shape, share.astype(upstream.dtype))
+        return self.broadcast(np.asarray(share, upstream.dtype), shape)
 
     @quietly
     def moments(self, x: Array, dims: Dims, divisor: float, root: bool) -> Moments:

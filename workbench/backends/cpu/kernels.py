@@ -82,18 +82,19 @@ def _row_sums(x: Floats, centre: Floats, sums: Floats, box: Box) -> None:
 @compiled(reorder=True)
 def _add_rows(x: Floats, width: int, rows: int, centre: Floats, one: Floats, two: Floats) -> None:
     """Add the first columns of `rows` rows, which start `width` apart in x, to running totals."""
-    n, row = centre.size, 0
+    n = centre.size
     # Four rows at a time, because loading and storing the totals costs more than the arithmetic.
-    while row + 4 <= rows and (row + 3) * width + n <= x.size:
-        p, q = x[row * width :], x[(row + 1) * width :]
-        r, s = x[(row + 2) * width :], x[(row + 3) * width :]
+    # They are far apart, so that the processor sees four long streams, and fetches each ahead.
+    quarter = min(rows, x.size // width) // 4
+    for row in range(quarter):
+        p, q = x[row * width :], x[(row + quarter) * width :]
+        r, s = x[(row + 2 * quarter) * width :], x[(row + 3 * quarter) * width :]
         for i in range(n):
             m = centre[i]
             a, b, c, d = _minus(p[i], m), _minus(q[i], m), _minus(r[i], m), _minus(s[i], m)
             one[i] += a + b + c + d
             two[i] += a * a + b * b + c * c + d * d
-        row += 4
-    for last in range(row, rows):
+    for last in range(4 * quarter, rows):
         p = x[last * width :]
         for i in range(min(n, p.size)):
             a = _minus(p[i], centre[i])
