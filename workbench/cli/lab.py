@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
     source = shipped_folder()
     if source is None:
         return _refuse("the lessons are missing from this installation; install it again")
-    folder = Path(os.path.expanduser(folders[0])) if folders else _default_folder()
+    folder = Path(os.path.expanduser(folders[0])) if any(folders) else _default_folder()
     try:
         outcomes = copy_lessons(source, folder, solutions=not options.no_solutions)
     except OSError as error:
