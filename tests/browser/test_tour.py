@@ -117,7 +117,7 @@ def test_a_control_runs_the_check_again(report):
     assert (gradients == gradients[:, :1]).all()
     assert len(set(gradients[:, 0])) > 1
 
-    report.get_by_label("correction").fill("30")  # As many as there are columns.
+    report.get_by_label("correction").fill("8")  # As many as there are columns.
     report.get_by_label("correction").press("Enter")
     expect(report.locator(".wb-bar .wb-verdict")).to_have_text("? inconclusive")
 
@@ -140,9 +140,10 @@ def test_views_come_back_after_a_reload_and_are_pictures_without_the_kernel(note
     notebook.reopen_without_kernel()
     assert not notebook.has_kernel()
     pictures = notebook.page.locator(".wb-saved-picture img")
-    expect(pictures).to_have_count(3)
+    expect(pictures).to_have_count(4)
     expect(notebook.page.locator(".wb-view")).to_have_count(0)
-    for picture, words in zip(pictures.all(), ("StdBackward", "float32", "fail"), strict=True):
+    contents = ("StdBackward", "measured", "float32", "fail")
+    for picture, words in zip(pictures.all(), contents, strict=True):
         expect(picture).to_be_visible()
         expect(picture).to_have_attribute("src", re.compile(words))
         assert picture.evaluate("async image => (await image.decode(), image.naturalWidth)") > 200

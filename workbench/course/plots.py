@@ -39,7 +39,7 @@ STYLE: Any = {
     "xtick.color": INK,
     "ytick.color": INK,
 }
-INCHES = (10, 4.2)
+INCHES = (10, 3.9)
 
 Draw = Callable[..., None]
 
@@ -68,7 +68,8 @@ class Plot(ipywidgets.VBox):  # type: ignore[misc]
         self._first = self._as_svg()
         self.picture = ipywidgets.HTML(self._themed(self._first))
         for name, control in controls.items():
-            control.description = control.description or name.replace("_", " ")
+            if not isinstance(control, ipywidgets.ToggleButtons):  # Those speak for themselves.
+                control.description = control.description or name.replace("_", " ")
             control.style.description_width = "initial"
             control.layout.margin = "4px 24px 4px 2px"
             is_slider = hasattr(control, "orientation")
