@@ -10,6 +10,7 @@ import itertools
 import os
 import platform
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -49,6 +50,7 @@ def open_tinygrad() -> Any:
     for library in Path(dawn.origin).parent.glob(f"lib/*_{platform.machine()}.*"):
         if library.suffix == (".dylib" if sys.platform == "darwin" else ".so"):
             os.environ.setdefault("WEBGPU_PATH", str(library))
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())  # Without one, Mesa complains.
     os.environ["DEV"] = "WEBGPU"
     os.environ["WEBGPU_BACKEND"] = f"WGPUBackendType_{ours['backend_type']}"
     try:

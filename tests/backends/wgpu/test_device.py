@@ -153,7 +153,7 @@ def test_the_results_of_a_failed_batch_cannot_be_read(fresh, monkeypatch):
     with monkeypatch.context() as patch:
         # One row of this many workgroups is more than WebGPU allows.
         patch.setattr(device, "MAX_GROUPS", 1 << 20)
-        fresh.full((70_000 * 64,), 0.0, SINGLE)
+        fresh.full((70_000 * 128,), 0.0, SINGLE)
     with pytest.raises(RuntimeError, match="a batch of commands failed"):
         fresh.synchronize()
     for attempt in (lambda: fresh.to_host(lost), lambda: fresh.unary("neg", lost)):

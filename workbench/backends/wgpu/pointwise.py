@@ -14,8 +14,11 @@ from workbench.backends.wgpu.shaders import Kernel
 
 Operand: TypeAlias = DeviceArray | Number
 
-# WGSL has builtins or keywords with the table's own names.
-_RENAMED = {"pow": "power", "atan2": "angle", "and": "bit_and", "or": "bit_or", "xor": "bit_xor"}
+# The functions whose names in kernels/library differ, mostly because WGSL has taken them.
+_RENAMED = {
+    "div": "divide", "pow": "power", "atan2": "angle",
+    "and": "bit_and", "or": "bit_or", "xor": "bit_xor",
+}  # fmt: skip
 _LIBRARIES = {
     **dict.fromkeys(["exp", "expm1", "log", "log1p", "pow", "erf"], "exponential"),
     **dict.fromkeys(["sinh", "cosh", "tanh", "sigmoid"], "exponential"),
@@ -23,7 +26,7 @@ _LIBRARIES = {
     **dict.fromkeys(["floor_divide", "remainder"], "modulo"),
 }
 # Functions that differ by one instruction share a shader, which is told at run time which to do.
-_ARITHMETIC = {"add": 0, "sub": 1, "mul": 2, "div": 3}
+_ARITHMETIC = {"add": 0, "sub": 1, "mul": 2}
 _LESS, _EQUAL, _GREATER, _UNORDERED = 1, 2, 4, 8
 _OUTCOMES = {
     "eq": _EQUAL, "ne": _LESS | _GREATER | _UNORDERED,

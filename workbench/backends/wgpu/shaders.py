@@ -29,7 +29,7 @@ class Kernel(NamedTuple):
     target: HostDType
     variant: str = ""  # Stands for $variant in the file.
     library: str | None = None  # One more file, on which `variant` depends.
-    workgroup: int = 64
+    workgroup: int = 128  # A GPU core holds few workgroups, so smaller ones may not fill it.
 
 
 def assemble(kernel: Kernel) -> str:

@@ -80,8 +80,7 @@ fn arithmetic(choice: u32, a: Value, b: Value) -> Value {
     switch choice {
         case 0u: { return a + b; }
         case 1u: { return a - b; }
-        case 2u: { return a * b; }
-        default: { return divide(a, b); }
+        default: { return a * b; }
     }
 }
 
