@@ -13,7 +13,7 @@ from workbench.autograd.calls import keeping_calls
 from workbench.autograd.graph import reachable
 
 UNARY = ["neg", "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "erf", "sin", "cos", "tan"]
-UNARY += ["asin", "acos", "atan", "sinh", "cosh", "tanh"]
+UNARY += ["asin", "acos", "atan", "sinh", "cosh", "tanh", "abs", "relu"]
 BINARY = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
 
 

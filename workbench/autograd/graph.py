@@ -6,7 +6,7 @@ import inspect
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import MappingProxyType
+from types import CodeType, MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.autograd.grad_mode import state
@@ -33,7 +33,7 @@ class GradFn:
     Nodes point only at older nodes, so a graph has no cycles and goes as soon as it is dropped.
     """
 
-    next_functions: tuple[Edge, ...] = ()
+    next_functions: tuple[Edge, ...]
     outputs: tuple[Layout, ...]
     serial_number: int  # Larger than that of any node that this one points at.
     arrays: Mapping[str, Array] | None = MappingProxyType(
@@ -47,7 +47,8 @@ class GradFn:
     is_bare = False  # Its turn may be taken in a `sweep`.
     _hooks: dict[int, list[Hook]] | None = None
     _retainers: dict[int, weakref.ref[Tensor]] | None = None
-    _call_site: CallSite
+    _code: CodeType  # The call site, in two parts: a tuple is one more object to collect.
+    _offset: int
     _wrap: Callable[[Array, Backend], Tensor]
 
     def name(self) -> str:
@@ -89,6 +90,10 @@ class GradFn:
     def formula(self) -> str:
         """The rule in one line per input, with g for the upstream gradient and y for the output."""
         return inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0]
+
+    @property
+    def _call_site(self) -> CallSite:
+        return self._code, self._offset
 
     @property
     def source(self) -> Source:
@@ -155,7 +160,7 @@ class GradFn:
         self.next_functions = edges
         self.outputs = tuple([y._layout() for y in outputs])
         self.serial_number = next_serial_number()
-        self._call_site = call_site(2)
+        self._code, self._offset = call_site(2)
         self._wrap = outputs[0]._wrap
 
 

@@ -42,12 +42,12 @@ class Releaser:
             if (node := reference()) is not None:
                 node.drop_values()
         self._kept = _kept
-        self._room = _budget if _budget is not None else DEFAULT_BUDGET * _is_interactive()
+        self.room = _budget if _budget is not None else DEFAULT_BUDGET * _is_interactive()
         self._counted: set[int] = set()
 
     def release(self, node: GradFn) -> None:
         node.released, node.is_bare = True, False
-        if self._room and self._kept is _kept and self._make_room_for(node):
+        if self.room and self._kept is _kept and self._make_room_for(node):
             self._kept.append(weakref.ref(node))
         else:
             node.drop_values()
@@ -55,8 +55,8 @@ class Releaser:
     def _make_room_for(self, node: GradFn) -> bool:
         sizes = dict(node.saved_storage())
         needed = sum([size for key, size in sizes.items() if key not in self._counted])
-        if needed > self._room:
+        if needed > self.room:
             return False
-        self._room -= needed
+        self.room -= needed
         self._counted.update(sizes)
         return True

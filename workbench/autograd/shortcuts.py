@@ -27,52 +27,56 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def shortcut(op: type[Op]) -> Callable[[F], F]:
-    """Marks the function of an op that is one unary function of the backend's table."""
-    return lambda long_way: _unary(op, long_way)
+    """Marks the function that applies a pointwise op with one input and no settings."""
+    return lambda long_way: functools.wraps(long_way)(_unary(op, long_way))  # type: ignore[return-value]
 
 
-def _unary(op: Any, long_way: F) -> F:
-    function, read = op.function, op.read_by_rules((True,))
+def _unary(op: Any, long_way: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
+    function, read, new_node = getattr(op, "function", None), op.read_by_rules((True,)), _maker(op)
 
-    @functools.wraps(long_way)
     def run(input: Tensor) -> Any:
-        if not isinstance(input, Variable) or state.keeping_calls:
+        if not isinstance(input, Variable):
             return long_way(input)
-        if input._alias is not None:
-            input._current()
-        x, backend = input._array, input._backend
+        x = input._array if input._alias is None else input._current()._array
+        backend = input._backend
         if x.dtype not in backend.bare_dtypes:
             return long_way(input)
 
-        y = asarray(silenced().run(backend.functions[function], x))
+        if function:
+            y = asarray(silenced().run(backend.functions[function], x))
+        else:
+            node = op()
+            node.backend = backend
+            y = node.forward(x)
         output = input._wrap(y, backend)
         if input._requires_grad and state.recording:
-            node = _join_graph(op(), output, (input._edge(),))
+            if state.keeping_calls:
+                return long_way(input)
+            node = new_node(output, (input._edge(),))
             if read:
                 node.arrays = {"input": x} if "input" in read else {"output": y}
         return output
 
-    return cast(F, run)
+    return _own_copy(run)
 
 
 def binary(op: Any, long_way: F, reflected: bool = False) -> F:
     """The same for an operator. If it is `reflected`, the tensor stands on the right: `2 - x`."""
-    function, (left, right) = op.function, op._input_names
+    function, (left, right), new_node = op.function, op._input_names, _maker(op)
     reads = [[op.read_by_rules((a, b)) for b in (False, True)] for a in (False, True)]
     read_beside_number = reads[False][True] - {left} if reflected else reads[True][False] - {right}
 
     def run(input: Tensor, other: Any) -> Any:
-        if input._alias is not None:
-            input._current()
-        a, backend = input._array, input._backend
-        if a.dtype not in backend.bare_dtypes or state.keeping_calls:
+        a = input._array if input._alias is None else input._current()._array
+        backend, dtype = input._backend, a.dtype
+        if dtype not in backend.bare_dtypes:
             return long_way(input, other)
         is_number = type(other) is float or type(other) is int
         if is_number:
             a, b = (float(other), a) if reflected else (a, float(other))
         elif isinstance(other, Variable) and other._backend is backend and not reflected:
             b = other._array if other._alias is None else other._current()._array
-            if b.dtype is not a.dtype or b.shape != a.shape:
+            if b.dtype is not dtype or b.shape != a.shape:
                 return long_way(input, other)
         else:
             return long_way(input, other)
@@ -80,14 +84,16 @@ def binary(op: Any, long_way: F, reflected: bool = False) -> F:
         y = asarray(silenced().run(backend.functions[function], a, b))
         output = input._wrap(y, backend)
         if (input._requires_grad or (not is_number and other._requires_grad)) and state.recording:
+            if state.keeping_calls:
+                return long_way(input, other)
             if not is_number:
-                node = _join_graph(op(), output, (input._edge(), other._edge()))
+                node = new_node(output, (input._edge(), other._edge()))
                 read = reads[input._requires_grad][other._requires_grad]
             elif reflected:
-                node = _join_graph(op(), output, (NO_EDGE, input._edge()))
+                node = new_node(output, (NO_EDGE, input._edge()))
                 node._numbers, read = {left: a}, read_beside_number
             else:
-                node = _join_graph(op(), output, (input._edge(), NO_EDGE))
+                node = new_node(output, (input._edge(), NO_EDGE))
                 node._numbers, read = {right: b}, read_beside_number
             if read:
                 node.arrays = arrays = {}
@@ -99,15 +105,25 @@ def binary(op: Any, long_way: F, reflected: bool = False) -> F:
                     arrays["output"] = y
         return output
 
-    return cast(F, run)
+    return cast(F, _own_copy(run))
 
 
-def _join_graph(node: Op, output: Tensor, edges: tuple[Edge, ...]) -> Op:
-    producer, index = edges[-1] if edges[0] is NO_EDGE else edges[0]
-    assert producer is not None
-    node.outputs = producer.outputs[index : index + 1]  # The output is laid out as the inputs are.
-    node.next_functions, node.backend, node._wrap = edges, output._backend, output._wrap
-    node.serial_number, node._call_site = next_serial_number(), call_site(2)
-    output._node = node
-    output._requires_grad = node.is_bare = True
-    return node
+def _maker(op: type[Op]) -> Callable[[Tensor, tuple[Edge, ...]], Op]:
+    def new_node(output: Tensor, edges: tuple[Edge, ...]) -> Op:
+        producer, index = edges[-1] if edges[0] is NO_EDGE else edges[0]
+        assert producer is not None
+        output._node = node = op()
+        output._requires_grad = node.is_bare = True
+        node.outputs = producer.outputs[index : index + 1]  # It is laid out as the inputs are.
+        node.next_functions, node.backend, node._wrap = edges, output._backend, output._wrap
+        node.serial_number = next_serial_number()
+        node._code, node._offset = call_site(2)
+        return node
+
+    return _own_copy(new_node)
+
+
+def _own_copy(function: F) -> F:
+    """CPython tunes code to the classes that it meets, which fails if all ops share the code."""
+    function.__code__ = function.__code__.replace()
+    return function

@@ -38,15 +38,16 @@ def sweep(
             if producer is None or (useful is not None and edge not in useful):
                 continue
             rule, names, is_arithmetic = rules[position]
-            if not is_arithmetic:
+            # The usual counts of names are spelled out, since unpacking doubles the cost of a call.
+            if is_arithmetic and not names:
+                gradient = rule(node, upstream)
+            elif is_arithmetic and len(names) == 1:
+                gradient = rule(node, upstream, (arrays or node._numbers)[names[0]])
+            elif len(names) == 1:
+                gradient = rule(node, wrap(asarray(upstream), backend), node._read(names[0]))._array
+            else:
                 tensors = map(node._read, names)
                 gradient = rule(node, wrap(asarray(upstream), backend), *tensors)._array
-            elif not names:
-                gradient = rule(node, upstream)
-            elif len(names) == 1:
-                gradient = rule(node, upstream, (arrays or node._numbers)[names[0]])
-            else:
-                gradient = rule(node, upstream, *map({**node._numbers, **arrays}.get, names))
 
             if producer in totals:
                 totals[producer] = totals[producer] + gradient
@@ -58,7 +59,10 @@ def sweep(
                 totals[producer] = gradient
                 heappush(waiting, (-producer.serial_number, producer))
         if arrays and releaser is not None:
-            releaser.release(node)
+            if releaser.room:
+                releaser.release(node)
+            else:  # All that it would do, without the calls.
+                node.released, node.is_bare, node.arrays = True, False, None
 
     for node, total in totals.items():
         sums[node] = [wrap(asarray(total), backend)]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workbench.autograd.op import Op
+from workbench.autograd.shortcuts import shortcut
 from workbench.backends.protocol import Array
 from workbench.dtypes import bool_
 from workbench.ops.arguments import as_int, require_floats, require_tensor, tensor_function
@@ -42,6 +43,7 @@ class Relu(Op):
         return Where()(output <= 0.0, 0.0, upstream)
 
 
+@shortcut(Relu)
 def relu(input: Tensor) -> Tensor:
     """max(x, 0)"""
     return Relu()(as_signed("relu", input))
@@ -56,6 +58,7 @@ class Abs(UnaryOp):
         return upstream * input.sign()
 
 
+@shortcut(Abs)
 def abs(input: Tensor) -> Tensor:
     """|x|"""
     return Abs()(as_signed("abs", input))
