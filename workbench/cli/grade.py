@@ -169,7 +169,11 @@ def _progress(total: int) -> Iterator[Callable[[int], object]]:
     from tqdm import tqdm
 
     interval = 0.2 if sys.stderr.isatty() else 10  # A log should not fill up with bars.
-    with tqdm(total=total, desc="Grading", unit="file", mininterval=interval, miniters=0) as bar:
+    # It ticks on while a submission hangs, and its estimate is the plain average.
+    bar = tqdm(
+        total=total, desc="Grading", unit="file", mininterval=interval, miniters=0, smoothing=0
+    )
+    with bar:
         yield lambda finished: bar.update(finished - bar.n)
 
 

@@ -62,9 +62,8 @@ class Batch:
         """`on_progress` is given the number of finished submissions, several times a second."""
         with TemporaryDirectory(prefix="workbench-grade-", ignore_cleanup_errors=True) as cache:
             # Where bytecode cannot be kept, each worker would spend most of its time compiling.
-            if len(self._submissions) > 4 * jobs and not os.path.exists(
-                cache_from_source(__file__)
-            ):
+            has_bytecode = os.path.exists(cache_from_source(__file__))
+            if not has_bytecode and len(self._submissions) > 4 * jobs:
                 self._environment |= {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
             self._run_pool(jobs, on_progress)
 
