@@ -1,5 +1,6 @@
 """Normalisations and cross-entropy on cpu, forward plus backward in float32, against PyTorch."""
 
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +10,8 @@ import numpy as np
 import torch
 
 import workbench as wb
-from benchmarks.timing import interleaved
+from benchmarks.timing import exit_status, in_milliseconds, interleaved
+from workbench.backends.cpu.backend import LARGE
 
 Shape = tuple[int, ...]
 Pass = Callable[[], list[Any]]
@@ -59,21 +61,23 @@ def require_agreement(name: str, ours: list[Any], theirs: list[Any]) -> None:
             sys.exit(f"{name}: result {number} differs from PyTorch's")
 
 
-def main() -> None:
+def main() -> int:
     """Arguments, if there are any, name the layers to time."""
-    missed = []
-    print(f"{'':32} workbench    PyTorch  times as fast")
+    targets: dict[str, bool] = {}
     for layer, shape, build in CASES:
         if sys.argv[1:] and layer not in sys.argv[1:]:
             continue
-        name, passes = f"{layer} {shape}", {"ours": build(shape, wb), "peer": build(shape, torch)}
+        name = f"{layer} {shape}"
+        passes = {"workbench": build(shape, wb), "PyTorch": build(shape, torch)}
         require_agreement(name, *[run() for run in passes.values()])
-        ours, theirs = interleaved(passes, rounds=5, repeats=9).values()
-        print(f"{name:32} {ours * 1e3:6.2f} ms  {theirs * 1e3:6.2f} ms  {theirs / ours:.2f}")
-        if ours > theirs:
-            missed.append(name)
-    print("Slower than PyTorch, which misses the target:", ", ".join(missed) or "none")
+        seconds = interleaved(passes, rounds=5, repeats=9)
+        speed = seconds["PyTorch"] / seconds["workbench"]
+        print(f"{name:32} {in_milliseconds(seconds)}  {speed:.2f} times as fast", flush=True)
+        size = f"{LARGE:,} values and more" if math.prod(shape) >= LARGE else "fewer values"
+        target = f"{layer} at PyTorch's speed, on {size}"
+        targets[target] = targets.get(target, True) and speed >= 1
+    return exit_status(targets)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

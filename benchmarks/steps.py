@@ -1,31 +1,17 @@
-"""Whole forward and backward passes on cpu, as multiples of PyTorch's time for the same code."""
+"""One Adam step of whole models on cpu, as a multiple of PyTorch's time for the same code."""
 
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 import workbench as wb
-from benchmarks.timing import interleaved
+from benchmarks.layers import require_agreement
+from benchmarks.timing import exit_status, in_milliseconds, interleaved
 
-Step = Callable[[], float]
-
-
-def chain(library: Any) -> Step:
-    x, weight = (library.full((8,), value, requires_grad=True) for value in (1.0, 0.5))
-
-    def step() -> float:
-        y = x
-        for _ in range(500):
-            y = (y * weight + 0.1).tanh()
-        loss = y.sum()
-        loss.backward()
-        return float(loss.item())
-
-    return step
+Layers = Callable[[Any], list[Any]]
 
 
 def mlp(nn: Any) -> list[Any]:
@@ -43,46 +29,55 @@ def transformer(nn: Any) -> list[Any]:
     return [nn.TransformerEncoder(layer, 2), nn.Flatten(), nn.Linear(2048, 10)]
 
 
-def training(layers: Callable[[Any], list[Any]], shape: tuple[int, ...], library: Any) -> Step:
-    """One Adam step. Both libraries start from the same weights and data."""
-    torch.manual_seed(0)
-    weights = torch.nn.Sequential(*layers(torch.nn)).state_dict()
-    model = library.nn.Sequential(*layers(library.nn))
-    model.load_state_dict(weights)
-    rng = np.random.default_rng(0)
-    x = library.tensor(rng.standard_normal(shape, np.float32))
-    labels = library.tensor(rng.integers(10, size=shape[0]))
-    optimizer = library.optim.Adam(model.parameters(), lr=1e-5)
-
-    def step() -> float:
-        optimizer.zero_grad()
-        loss = library.nn.functional.cross_entropy(model(x), labels)
-        loss.backward()
-        optimizer.step()
-        return float(loss.item())
-
-    return step
-
-
-CASES: dict[str, Callable[[Any], Step]] = {
-    "chain of 1,500 ops on 8 values": chain,
-    "MLP with LayerNorm, batch 128": partial(training, mlp, (128, 64)),
-    "CNN on 28 by 28, batch 32": partial(training, cnn, (32, 1, 28, 28)),
-    "2-layer transformer, 16 by 32 tokens": partial(training, transformer, (16, 32, 64)),
+# Each model, the shape of its input, and the most that it may take of PyTorch's time.
+CASES: dict[str, tuple[Layers, tuple[int, ...], int]] = {
+    "MLP with LayerNorm, batch 128": (mlp, (128, 64), 1),
+    "CNN on 28 by 28, batch 32": (cnn, (32, 1, 28, 28), 2),
+    "2-layer transformer, 16 by 32 tokens": (transformer, (16, 32, 64), 2),
 }
 
 
-def main() -> None:
-    for name, build in CASES.items():
-        steps = {"workbench": build(wb), "PyTorch": build(torch)}
-        losses = [step() for step in steps.values()]
-        if not np.isclose(losses[0], losses[1], rtol=1e-4):
-            sys.exit(f"{name}: the losses differ: {losses}")
-        ours, theirs = interleaved(steps, rounds=5).values()
-        print(
-            f"{name:38} {ours * 1e3:6.1f} ms  PyTorch {theirs * 1e3:6.1f} ms  {ours / theirs:.1f}x"
-        )
+class Training:
+    """Both libraries start from the same weights and data."""
+
+    def __init__(self, layers: Layers, shape: tuple[int, ...], library: Any) -> None:
+        torch.manual_seed(0)
+        weights = torch.nn.Sequential(*layers(torch.nn)).state_dict()
+        self.model = library.nn.Sequential(*layers(library.nn))
+        self.model.load_state_dict(weights)
+        rng = np.random.default_rng(0)
+        self.x = library.tensor(rng.standard_normal(shape, np.float32))
+        self.labels = library.tensor(rng.integers(10, size=shape[0]))
+        self.optimizer = library.optim.Adam(self.model.parameters(), lr=1e-5)
+        self.cross_entropy = library.nn.functional.cross_entropy
+        self.cat = library.cat
+
+    def step(self) -> Any:
+        self.optimizer.zero_grad()
+        loss = self.cross_entropy(self.model(self.x), self.labels)
+        loss.backward()
+        self.optimizer.step()
+        return loss
+
+    def first_results(self) -> list[Any]:
+        """The loss, the gradients, and the loss after the step."""
+        loss = self.step()
+        # As one vector, since a bias before a normalisation has only rounding for a gradient.
+        gradients = self.cat([p.grad.flatten() for p in self.model.parameters()])
+        return [loss, gradients, self.step()]
+
+
+def main() -> int:
+    targets = {}
+    for name, (layers, shape, allowed) in CASES.items():
+        runs = {"workbench": Training(layers, shape, wb), "PyTorch": Training(layers, shape, torch)}
+        require_agreement(name, *[run.first_results() for run in runs.values()])
+        seconds = interleaved({who: run.step for who, run in runs.items()}, rounds=15, repeats=9)
+        ratio = seconds["workbench"] / seconds["PyTorch"]
+        print(f"{name:38} {in_milliseconds(seconds)}  {ratio:.2f} of its time")
+        targets[f"{name}: at most {allowed} times PyTorch's time"] = ratio <= allowed
+    return exit_status(targets)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

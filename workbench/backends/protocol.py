@@ -18,6 +18,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.backends.fused import FusedLayers
+
 Array: TypeAlias = Any  # Each backend has an array class of its own.
 Number: TypeAlias = bool | int | float
 Shape: TypeAlias = tuple[int, ...]
@@ -40,7 +42,6 @@ Binary: TypeAlias = Literal[
 Comparison: TypeAlias = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Reduction: TypeAlias = Literal["sum", "prod", "max", "min"]
 Decomposition: TypeAlias = Literal["solve", "slogdet", "cholesky", "qr", "eigh", "svd"]
-Norm: TypeAlias = Literal["layer", "rms", "batch"]
 
 
 class DeviceUnavailableError(RuntimeError):
@@ -62,30 +63,6 @@ class Moments(NamedTuple):
     cache: object  # Whatever the same backend's fused backward kernel wants; small, like `mean`.
 
 
-class Normalised(NamedTuple):
-    """What the fused normalisation finds."""
-
-    output: Array
-    mean: Array  # One for each slice, in a vector. Only batch normalisation needs these two.
-    variance: Array
-    cache: object  # For the same backend's fused backward kernel; small, like `mean`.
-
-
-class AdamRates(NamedTuple):
-    """m ← beta1 · m + gain1 · g
-    v ← beta2 · v + gain2 · g²
-    p ← kept · p − step_size · m / (√v + eps)
-    """
-
-    beta1: float
-    gain1: float
-    beta2: float
-    gain2: float
-    kept: float
-    step_size: float
-    eps: float
-
-
 class Storage(NamedTuple):
     """The allocation behind an array. Arrays that share memory have the same key while alive."""
 
@@ -93,7 +70,7 @@ class Storage(NamedTuple):
     nbytes: int
 
 
-class Backend(ABC):
+class Backend(FusedLayers, ABC):
     """One device. Its constructor raises DeviceUnavailableError if the device cannot run."""
 
     name: str  # "cpu", "cuda" or "wgpu"
@@ -250,37 +227,3 @@ class Backend(ABC):
 
         The second is 0 where std is 0. `cache` comes from `moments` with the same arguments.
         """
-
-    # Fused layers, which a backend may leave out. On None the op goes on with its own formula, so a
-    # kernel may also turn down hard data. The arrays are floats, and not empty. Gradients of
-    # float16 may be left in float32.
-
-    def normalise(
-        self, norm: Norm, x: Array, weight: Array | None, bias: Array | None, dims: Dims, eps: float
-    ) -> Normalised | None:
-        """weight · z + bias, with z standardised over `dims`.
-
-        For "batch" they are all but dim 1, along which the weight and bias lie. For the others they
-        are the last dims, which the weight and bias fill. Beside float16 these may be float32.
-        """
-        return None
-
-    def normalise_backward(
-        self, norm: Norm, upstream: Array, x: Array, weight: Array | None, dims: Dims, cache: object
-    ) -> tuple[Array, Array, Array]:
-        """The gradients of x, the weight and the bias. Asked only after `normalise` has served."""
-        raise NotImplementedError
-
-    def softmax(self, x: Array, dim: int, log: bool) -> Array | None:
-        """The softmax along `dim`, or its logarithm."""
-        return None
-
-    def softmax_backward(self, upstream: Array, y: Array, dim: int, log: bool) -> Array | None:
-        """The gradient of x, from the result y."""
-        return None
-
-    def adam(
-        self, p: Array, g: Array, m: Array, v: Array, rates: AdamRates
-    ) -> tuple[Array, Array, Array] | None:
-        """The next p, m and v. All four arrays have one shape and dtype."""
-        return None

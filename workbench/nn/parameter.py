@@ -22,6 +22,6 @@ class Parameter(Tensor):
 def clear_grad(parameter: Tensor, set_to_none: bool) -> None:
     """Forget the gradient, or replace it with zeros, which optimizers do not skip."""
     if set_to_none or parameter.grad is None:
-        parameter.grad = None
+        parameter._grad = None
     else:
         parameter.grad = parameter.grad.detach().zero_()

@@ -40,7 +40,7 @@ class Relu(Op):
         return self.backend.binary("maximum", input, 0)
 
     def backward_input(self, upstream: Tensor, output: Tensor) -> Tensor:
-        return Where()(output <= 0.0, 0.0, upstream)
+        return Where()(output != 0.0, upstream, 0.0)
 
 
 @shortcut(Relu)

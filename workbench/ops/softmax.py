@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
-from workbench.autograd.grad_mode import is_grad_enabled
-from workbench.autograd.graph import Gradients
-from workbench.autograd.op import Op, on_tensors
+from workbench.autograd.op import on_tensors
 from workbench.backends.protocol import Array, Dims
 from workbench.dtypes import DTypeLike
 from workbench.ops.arguments import (
@@ -19,6 +17,7 @@ from workbench.ops.arguments import (
     require_tensor,
     tensor_function,
 )
+from workbench.ops.fused import FusedOp
 from workbench.ops.joining import stack
 from workbench.ops.operands import as_floats, pair, widened
 from workbench.ops.reduction import Reduction, reduction_settings
@@ -32,7 +31,7 @@ def _largest(x: Tensor, dims: Dims) -> Tensor:
     return x.amax(dims, keepdim=True) if x.numel() else x.sum(dims, keepdim=True)
 
 
-class SoftmaxOp(Op):
+class SoftmaxOp(FusedOp):
     """Lets the backend's fused kernels stand in for a subclass's `composed` and its rule."""
 
     dims: Dims
@@ -46,14 +45,11 @@ class SoftmaxOp(Op):
         y = self.backend.softmax(input, self.dims[0], self.log) if self.can_fuse(input) else None
         return self.composed(input) if y is None else y
 
-    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
-        (g,) = upstreams
-        if g is not None and self.can_fuse(g._array) and not is_grad_enabled():
-            y = self.unpack("output")._array
-            fused = self.backend.softmax_backward(g._array, y, self.dims[0], self.log)
-            if fused is not None:
-                return [self._wrap(fused, self.backend)]
-        return super().backward(upstreams, needed)
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
+        if not self.can_fuse(upstream):
+            return None
+        gradient = self.backend.softmax_backward(upstream, saved["output"], self.dims[0], self.log)
+        return None if gradient is None else [gradient]
 
 
 class Softmax(SoftmaxOp):

@@ -1,14 +1,16 @@
 """Adam, and AdamW, which keeps weight decay out of the moments."""
 
 import math
-from collections.abc import Sequence
 
 from workbench.autograd.aliasing import write
-from workbench.backends.protocol import AdamRates
+from workbench.backends.fused import AdamRates
+from workbench.backends.protocol import Array, Backend, HostDType
 from workbench.creation import zeros_like
 from workbench.optim.builtin import BuiltinOptimizer, count_step, descent_gradient
 from workbench.optim.optimizer import Group, Params, State
 from workbench.tensor import Tensor
+
+Job = tuple[Tensor, Tensor, State]  # A parameter, its gradient and its state.
 
 
 class Adam(BuiltinOptimizer):
@@ -62,44 +64,61 @@ class Adam(BuiltinOptimizer):
                 f"{group['betas']}"
             )
 
-    def _update(self, parameter: Tensor, gradient: Tensor, state: State, group: Group) -> None:
-        lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
-        kept, decay = (1 - lr * decay, 0) if group["decoupled_weight_decay"] else (1, decay)
-        g = descent_gradient(parameter, gradient, decay, group["maximize"])
-        t = count_step(state)
-        if "exp_avg" not in state:
-            state.update(exp_avg=zeros_like(g), exp_avg_sq=zeros_like(g))
-        m, v = state["exp_avg"], state["exp_avg_sq"]
+    def _update_group(self, group: Group) -> None:
+        decay = 0 if group["decoupled_weight_decay"] else group["weight_decay"]
+        alike: dict[tuple[float, Backend, HostDType], list[Job]] = {}
+        for p in group["params"]:
+            if p._grad is None:
+                continue
+            g, state = descent_gradient(p, p._grad, decay, group["maximize"]), self.state[p]
+            if "exp_avg" not in state:
+                state.update(exp_avg=zeros_like(g), exp_avg_sq=zeros_like(g))
+            alike.setdefault((count_step(state), p._backend, p._array.dtype), []).append(
+                (p, g, state)
+            )
 
-        # The corrections are applied to the numbers, which saves two passes over the tensors.
-        root = math.sqrt(1 - beta2**t)
-        step_size, eps = lr * root / (1 - beta1**t), group["eps"] * root
-        rates = beta1, 1 - beta1, beta2, 1 - beta2, kept, step_size, eps
-        if not group["amsgrad"] and (fused := _fused(parameter, g, m, v, rates)):
-            updated, state["exp_avg"], state["exp_avg_sq"] = fused
-            write("step", parameter, updated)
-            return
-
-        m = state["exp_avg"] = m * beta1 + g * (1 - beta1)
-        v = state["exp_avg_sq"] = v * beta2 + g * (1 - beta2) * g
-        if group["amsgrad"]:
-            v = state["max_exp_avg_sq"] = v.maximum(state.get("max_exp_avg_sq", v))
-        if kept != 1:
-            parameter *= kept
-        parameter -= m / (v.sqrt() + eps) * step_size
+        for (t, backend, _), jobs in alike.items():
+            rates = _rates(group, t)
+            if group["amsgrad"] or not _step_fused(backend, jobs, rates):
+                for job in jobs:
+                    _step(*job, rates, group["amsgrad"])
 
 
-def _fused(p: Tensor, g: Tensor, m: Tensor, v: Tensor, rates: Sequence[float]) -> list[Tensor]:
-    """The next p, m and v from the backend's kernel, or nothing if it has none for them."""
-    backend = p._backend
-    arrays = p._current()._array, g._current()._array, m._current()._array, v._current()._array
-    # The state may date from before the model was moved or converted.
-    for x in (m, v):
-        own, theirs = x._array, arrays[0]
-        if x._backend is not backend or own.dtype != theirs.dtype or own.shape != theirs.shape:
-            return []
-    found = backend.adam(*arrays, AdamRates._make(map(float, rates)))
-    return [p._wrap(array, backend) for array in found or ()]
+def _rates(group: Group, t: float) -> AdamRates:
+    """The corrections are applied to these numbers, which saves two passes over the tensors."""
+    lr, (beta1, beta2) = float(group["lr"]), map(float, group["betas"])
+    kept = 1 - lr * float(group["weight_decay"]) if group["decoupled_weight_decay"] else 1
+    root = math.sqrt(1 - beta2**t)
+    step_size, eps = lr * root / (1 - beta1**t), float(group["eps"]) * root
+    return AdamRates(beta1, 1 - beta1, beta2, 1 - beta2, kept, step_size, eps)
+
+
+def _step(p: Tensor, g: Tensor, state: State, rates: AdamRates, amsgrad: bool) -> None:
+    m = state["exp_avg"] = state["exp_avg"] * rates.beta1 + g * rates.gain1
+    v = state["exp_avg_sq"] = state["exp_avg_sq"] * rates.beta2 + g * rates.gain2 * g
+    if amsgrad:
+        v = state["max_exp_avg_sq"] = v.maximum(state.get("max_exp_avg_sq", v))
+    if rates.kept != 1:
+        p *= rates.kept
+    p -= m / (v.sqrt() + rates.eps) * rates.step_size
+
+
+def _step_fused(backend: Backend, jobs: list[Job], rates: AdamRates) -> bool:
+    """`_step` for all of these by the backend's kernel. False if it has none for them."""
+    each: list[tuple[Array, ...]] = []
+    for p, g, state in jobs:
+        m, v = state["exp_avg"]._current(), state["exp_avg_sq"]._current()
+        if not p._layout() == m._layout() == v._layout():  # The model has moved since it was made.
+            return False
+        each.append((p._current()._array, g._current()._array, m._array, v._array))
+    # Tensors that share memory must each see the step of the one before.
+    memories = [p._alias.memory for p, _, _ in jobs if p._alias is not None]
+    if len(set(memories)) < len(memories) or (found := backend.adam(each, rates)) is None:
+        return False
+    for (p, _, state), (new, m, v) in zip(jobs, found, strict=True):
+        state["exp_avg"], state["exp_avg_sq"] = p._wrap(m, backend), p._wrap(v, backend)
+        write("step", p, p._wrap(new, backend))
+    return True
 
 
 class AdamW(Adam):

@@ -45,6 +45,7 @@ def descent_gradient(parameter: Tensor, gradient: Tensor, decay: float, maximize
 
 def count_step(state: State) -> float:
     """This step's number, from 1. It stays on the host, so that reading it waits for no GPU."""
-    count = float(state.get("step", 0)) + 1
+    last = state.get("step", 0)
+    count = float(last._current()._array if isinstance(last, Tensor) else last) + 1
     state["step"] = Tensor._wrap(np.array(count, np.float32), get_backend("cpu"))
     return count

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from workbench.backends.array_module import DOUBLE, ArrayModuleBackend, accurate_sum, quietly
 from workbench.backends.cpu import indexing, pointwise, statistics
-from workbench.backends.cpu.layers.backend import FusedLayers
+from workbench.backends.cpu.layers.backend import CpuLayers
 from workbench.backends.cpu.memory import aligned_empty, owner_of
 from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Array, Dims, Moments, Number, Shape, Storage
@@ -27,7 +27,7 @@ def _numba_path() -> Any:
         return None
 
 
-class CpuBackend(FusedLayers, ArrayModuleBackend):
+class CpuBackend(CpuLayers, ArrayModuleBackend):
     name = "cpu"
     bare_dtypes = frozenset(map(np.dtype, ("float32", "float64")))
     hardware = f"{platform.machine()} processor, NumPy {np.__version__}"

@@ -11,6 +11,7 @@ from workbench.backends.protocol import Array, Number
 
 FEW = 2048  # Up to here, one slow call beats several quick ones.
 BLOCK = 2**16  # As many values as stay in the cache from one pass to the next.
+_SAME_WIDTH = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 # erf(x) = tanh(x · P(x²)) to within 3 units in float32's last place. This is P, highest power
 # first, from a minimax fit of the relative error on 0 < x < 4. Beyond that, tanh is 1.
@@ -51,12 +52,16 @@ def maximum(a: Array | Number, b: Array | Number) -> Array:
 def blend(condition: NDArray[np.bool_], a: Array | Number, b: Array | Number) -> Array:
     """`where`, by arithmetic on the bits. NumPy's branches, and on a random mask guesses wrong."""
     dtype = (a if isinstance(a, np.ndarray) else b).dtype  # type: ignore[union-attr]
-    bits, other = (np.asarray(x, dtype).view(f"i{dtype.itemsize}") for x in (a, b))
-    if other.ndim == 0 and other == 0:
-        chosen = bits * condition
-    elif bits.ndim == 0 and bits == 0:
-        chosen = other * ~condition
-    else:
-        chosen = (bits ^ other) * condition
-        chosen ^= other
+    integers = _SAME_WIDTH[dtype.itemsize]
+    if isinstance(a, np.ndarray) and _is_plain_zero(b):
+        return (a.view(integers) * condition).view(dtype)
+    bits, other = np.asarray(a, dtype).view(integers), np.asarray(b, dtype).view(integers)
+    if _is_plain_zero(a):
+        return (other * ~condition).view(dtype)
+    chosen = (bits ^ other) * condition
+    chosen ^= other
     return chosen.view(dtype)
+
+
+def _is_plain_zero(x: Array | Number) -> bool:
+    return not isinstance(x, np.ndarray) and x == 0 and math.copysign(1, x) > 0

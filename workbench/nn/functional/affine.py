@@ -1,12 +1,13 @@
 """The fully connected layer."""
 
 import math
+from collections.abc import Mapping, Sequence
 
-from workbench.autograd.op import Op
 from workbench.backends.protocol import Array
 from workbench.dtypes import bool_
 from workbench.nn.functional.arguments import check_parameter
 from workbench.ops.arguments import require_tensor
+from workbench.ops.fused import FusedOp
 from workbench.ops.matrices import multiplied, transposed
 from workbench.ops.shape import broadcasts_to, reshaped
 from workbench.tensor import Tensor
@@ -16,7 +17,7 @@ def _rows(x: Tensor) -> Tensor:
     return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-class Linear(Op):
+class Linear(FusedOp):
     """∂L/∂x = g @ W
     ∂L/∂W = gᵀ @ x
     ∂L/∂b = Σ g
@@ -26,6 +27,12 @@ class Linear(Op):
 
     def forward(self, input: Array, weight: Array, bias: Array | None) -> Array:
         backend, (*batch, features) = self.backend, input.shape
+        is_usual = 0 not in input.shape + weight.shape and (
+            bias is None or bias.shape == weight.shape[:1]
+        )
+        if is_usual and (fused := backend.linear(input, weight, bias)) is not None:
+            self.cache = True
+            return fused
         rows = backend.reshape(input, (math.prod(batch), features))
         product = backend.matmul(rows, backend.permute(weight, (1, 0)))
         output = backend.reshape(product, (*batch, weight.shape[0]))
@@ -39,6 +46,10 @@ class Linear(Op):
 
     def backward_bias(self, upstream: Tensor) -> Tensor:
         return upstream  # The engine sums over the rows.
+
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> Sequence[Array] | None:
+        x, weight = saved.get("input"), saved.get("weight")
+        return self.backend.linear_backward(upstream, x, weight) if self.cache else None
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

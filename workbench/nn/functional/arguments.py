@@ -11,7 +11,8 @@ from workbench.tensor import Tensor
 
 
 def float_input(caller: str, input: Tensor) -> Tensor:
-    require_floats(caller, require_tensor(caller, input))
+    if not isinstance(input, Tensor) or input._array.dtype.kind != "f":
+        require_floats(caller, require_tensor(caller, input))
     return input
 
 
@@ -38,7 +39,8 @@ def check_parameter(
     """
     if given is None:
         return
-    require_one_device(caller, name, given, input)
+    if not isinstance(given, Tensor) or given._backend is not input._backend:
+        require_one_device(caller, name, given, input)
     if given._array.dtype != input._array.dtype and not (
         may_be_wider and (input.dtype, given.dtype) == (float16, float32)
     ):
@@ -47,7 +49,7 @@ def check_parameter(
             f"{caller}: the input is {input.dtype.name} and {name} is {given.dtype.name}; "
             f"convert {odd_one} with .to(wb.{wanted.dtype.name})"
         )
-    if shape is not None and given.shape != shape:
+    if shape is not None and given._array.shape != shape:
         raise RuntimeError(
             f"{caller}: {name} has shape {given.shape}, but an input of shape {input.shape} "
             f"needs {shape}"
@@ -65,9 +67,8 @@ def host_integers(caller: str, name: str, given: Tensor) -> NDArray[Any]:
 
 def first_outside(values: NDArray[Any], count: int) -> int | None:
     """The first value that is not one of 0 to count − 1, if there is one."""
-    if values.size == 0 or 0 <= values.min() <= values.max() < count:
-        return None
-    return int(values[(values < 0) | (values >= count)].flat[0])
+    outside = values[values.view(f"u{values.itemsize}") >= count]  # Unsigned, −1 is huge.
+    return int(outside[0]) if outside.size else None
 
 
 def require_probability(caller: str, name: str, value: float) -> None:

@@ -1,7 +1,9 @@
 """Losses for choosing one of several classes, which lie along dim 1."""
 
-from workbench.autograd.op import Op, on_tensors
-from workbench.backends.protocol import Shape
+from collections.abc import Mapping
+
+from workbench.autograd.op import on_tensors
+from workbench.backends.protocol import Array, Shape
 from workbench.nn.functional.arguments import (
     check_parameter,
     first_outside,
@@ -12,6 +14,7 @@ from workbench.nn.functional.arguments import (
 )
 from workbench.nn.functional.reductions import chosen_reduction, reduced
 from workbench.ops.arguments import without_dims
+from workbench.ops.fused import FusedOp
 from workbench.ops.gathering import Gather, Index, ScatterAdd
 from workbench.ops.operands import widened
 from workbench.ops.shape import Expand, reshaped
@@ -19,7 +22,7 @@ from workbench.ops.softmax import LogSoftmax
 from workbench.tensor import Tensor
 
 
-class NllLoss(Op):
+class NllLoss(FusedOp):
     """∂L/∂x = −g · w / W at each sample's target class, and 0 elsewhere
 
     w is the weight of that class, and 0 for an ignored sample. W is Σ w for a mean, and else 1.
@@ -30,7 +33,7 @@ class NllLoss(Op):
     ignore_index: int | None  # None if no sample has it, which saves the masking.
 
     @on_tensors
-    def forward(self, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    def composed(self, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
         dim, labels = self.labels(target)
         picked = Gather(dim, self.input_shape[dim])(input, self.unless_ignored(labels, labels))
         losses = self.weighted(-widened(picked), labels, weight)
@@ -44,6 +47,24 @@ class NllLoss(Op):
         g = reshaped(g, labels.shape) if self.reduction == "none" else Expand(labels.shape)(g)
         shares = self.weighted(g, labels, weight)
         return ScatterAdd(dim, self.input_shape[dim])(shares, self.unless_ignored(labels, labels))
+
+    def forward(self, input: Array, target: Array, weight: Array | None) -> Array:
+        divisor = self.plain_divisor(weight)
+        loss = self.backend.nll(input, target, divisor) if divisor else None
+        return self.composed(input, target, weight) if loss is None else loss
+
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
+        if not (divisor := self.plain_divisor(saved.get("weight"))):
+            return None
+        found = self.backend.nll_backward(upstream, saved["target"], self.input_shape[1], divisor)
+        return None if found is None else [found, None, None]
+
+    def plain_divisor(self, weight: Array | None) -> int:
+        """W if all rows of a matrix count alike towards one loss, as kernels need; else 0."""
+        shape, is_even = self.input_shape, weight is None and self.ignore_index is None
+        if not is_even or len(shape) != 2 or self.reduction == "none":
+            return 0
+        return shape[0] if self.reduction == "mean" else 1
 
     def labels(self, target: Tensor) -> tuple[int, Tensor]:
         """The dim of the classes, and the target with a size of 1 there."""
@@ -113,7 +134,7 @@ def _for_labels(
             f"{classes - 1}, or ignore_index={bad} to leave these samples out"
         )
     node = NllLoss(input.shape, reduction, ignore_index if counted.size < labels.size else None)
-    return node, reshaped(target.long(), shape)
+    return node, reshaped(target if labels.itemsize == 8 else target.long(), shape)
 
 
 def nll_loss(
@@ -166,7 +187,7 @@ def cross_entropy(
     if label_smoothing:
         everywhere = node.unless_ignored(_class_sum(log_p, weight), labels)
         loss = loss * (1 - label_smoothing) - node.total(everywhere, labels, weight) * even_share
-    return loss.to(input.dtype)
+    return loss if loss.dtype is input.dtype else loss.to(input.dtype)
 
 
 def _class_sum(terms: Tensor, weight: Tensor | None) -> Tensor:

@@ -1,15 +1,15 @@
 """Convolution, as one matrix product with the input's patches."""
 
 import math
+from collections.abc import Mapping, Sequence
 
-from workbench.autograd.op import Op, on_tensors
+from workbench.autograd.op import on_tensors
+from workbench.backends.fused import Sweep, Sweeps
 from workbench.backends.geometry import inverse_order
-from workbench.backends.protocol import Dims, Shape
+from workbench.backends.protocol import Array, Dims, Shape
 from workbench.nn.functional.arguments import check_parameter, float_input
 from workbench.nn.functional.patches import (
     PerDim,
-    Sweep,
-    Sweeps,
     fold,
     per_dim,
     require_fit,
@@ -18,11 +18,12 @@ from workbench.nn.functional.patches import (
     unfold,
 )
 from workbench.ops.arguments import as_int, require_tensor
+from workbench.ops.fused import FusedOp
 from workbench.ops.shape import Permute, reshaped
 from workbench.tensor import Tensor
 
 
-class Convolution(Op):
+class Convolution(FusedOp):
     """∂L/∂x = fold(Wᵀ @ g)
     ∂L/∂W = g @ unfold(x)ᵀ
     ∂L/∂b = Σ g
@@ -37,7 +38,7 @@ class Convolution(Op):
     groups: int
 
     @on_tensors
-    def forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def composed(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         product = self.filters(weight) @ self.columns(input)
         by_channel = reshaped(product, (len(weight), self.batch, *self.stops))
         if bias is not None:
@@ -55,6 +56,18 @@ class Convolution(Op):
 
     def backward_bias(self, upstream: Tensor) -> Tensor:
         return upstream.sum((0, *range(2, upstream.ndim)))
+
+    def forward(self, input: Array, weight: Array, bias: Array | None) -> Array:
+        can_fuse = self.groups == 1 and self.batch > 0
+        fused = self.backend.convolve(input, weight, bias, self.sweeps) if can_fuse else None
+        self.cache = fused is not None
+        return fused if self.cache else self.composed(input, weight, bias)
+
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> Sequence[Array] | None:
+        x, weight = saved.get("input"), saved.get("weight")
+        return (
+            self.backend.convolve_backward(upstream, x, weight, self.sweeps) if self.cache else None
+        )
 
     def filters(self, weight: Tensor) -> Tensor:
         """W, as (groups, output channels, patch size)."""

@@ -4,19 +4,21 @@ y = w · z + b, where z = (x − m) / σ and σ = √(variance + ε). The varian
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from workbench.autograd.aliasing import write
 from workbench.autograd.grad_mode import is_grad_enabled, no_grad
-from workbench.autograd.graph import Gradients
-from workbench.autograd.op import Op, on_tensors
+from workbench.autograd.op import on_tensors
+from workbench.backends.fused import Norm, SliceMoments
 from workbench.backends.geometry import count_along
-from workbench.backends.protocol import Array, Dims, Norm, Normalised, Shape
+from workbench.backends.protocol import Array, Dims, Shape
 from workbench.dtypes import float32, float64
 from workbench.nn.functional.arguments import check_parameter, float_input
 from workbench.ops.arguments import as_int, as_ints, reduced_dims, tensor_function
+from workbench.ops.fused import FusedOp
 from workbench.ops.operands import widened
 from workbench.ops.shape import reshaped
 from workbench.tensor import Tensor
@@ -31,7 +33,7 @@ class Statistics(NamedTuple):
     variance: Tensor  # Measured in that unit.
 
 
-class Normalisation(Op):
+class Normalisation(FusedOp):
     centred: ClassVar[bool] = True
     kernel: ClassVar[Norm | None] = None  # The fused kernel that may stand in for all of this.
     input_shape: Shape
@@ -93,23 +95,17 @@ class Normalisation(Op):
         if self.kernel and 0 not in self.shape:
             fused = self.backend.normalise(self.kernel, input, weight, bias, self.dims, self.eps)
             if fused is not None:
-                self.cache = Normalised(None, *fused[1:])  # Holding the output would cost memory.
-                return fused.output
+                output, self.cache = fused
+                return output
         return self.composed(input, weight, bias)
 
-    def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
-        (upstream,), fused = upstreams, self.cache
-        if not isinstance(fused, Normalised) or is_grad_enabled() or "input" not in self.saved:
-            return super().backward(upstreams, needed)
-        assert self.kernel
-        assert upstream is not None
-        x = self.unpack("input")._array
-        weight = self.unpack("weight")._array if "weight" in self.saved else None
-        found = self.backend.normalise_backward(
-            self.kernel, upstream._array, x, weight, self.dims, fused.cache
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> Sequence[Array] | None:
+        if not self.kernel or not isinstance(self.cache, SliceMoments) or "input" not in saved:
+            return None
+        x, weight = saved["input"], saved.get("weight")
+        return self.backend.normalise_backward(
+            self.kernel, upstream, x, weight, self.dims, self.cache.cache
         )
-        pairs = zip(found, needed, strict=True)
-        return [self._wrap(each, self.backend) if wanted else None for each, wanted in pairs]
 
     def arranged(self, x: Tensor) -> Tensor:
         return widened(reshaped(x, self.shape))
@@ -173,7 +169,7 @@ class BatchNorm(Normalisation):
     def observed(self) -> tuple[Tensor, Tensor]:
         """Each channel's mean and variance, as the forward pass found them."""
         known, backend = self.cache, self.backend
-        if isinstance(known, Normalised):
+        if isinstance(known, SliceMoments):
             return self._wrap(known.mean, backend), self._wrap(known.variance, backend)
         assert isinstance(known, Statistics)
         return known.shifts[0] + known.shifts[1], known.variance * known.unit * known.unit
@@ -195,15 +191,15 @@ def _over_last_dims(
     bias: Tensor | None,
     eps: float,
 ) -> Tensor:
-    last = as_ints(caller, "a size", (normalized_shape,))
-    if not last or input.shape[-len(last) :] != last:
+    shape, last = input.shape, as_ints(caller, "a size", (normalized_shape,))
+    if not last or shape[-len(last) :] != last:
         raise RuntimeError(
             f"{caller}: normalized_shape is {last}, so the input's shape must end with that, "
-            f"but it is {input.shape}"
+            f"but it is {shape}"
         )
     _check(caller, input, last, eps, weight=weight, bias=bias)
-    dims = tuple(range(input.ndim - len(last), input.ndim))
-    return op(input.shape, input.shape, dims, last, eps)(input, weight, bias)
+    dims = tuple(range(len(shape) - len(last), len(shape)))
+    return op(shape, shape, dims, last, eps)(input, weight, bias)
 
 
 def layer_norm(
@@ -286,23 +282,23 @@ def batch_norm(
         return (y if bias is None else y + reshaped(bias, per_channel)).to(input.dtype)
 
     node = BatchNorm(input.shape, input.shape, (0, *range(2, input.ndim)), per_channel, eps)
-    if node.count == 1:
+    if (count := node.count) == 1:
         raise ValueError(
             f"batch_norm: shape {input.shape} has 1 value per channel, and training needs more. "
             "Call model.eval() for single samples, or give the DataLoader drop_last=True"
         )
     output = node(input, weight, bias)
-    if running_mean is not None and running_var is not None and node.count:
+    if running_mean is not None and running_var is not None and count:
         mean, variance = node.observed()
-        _move_towards(running_mean, mean, momentum)
-        _move_towards(running_var, variance * (node.count / (node.count - 1)), momentum)
+        with no_grad():
+            _move_towards(running_mean, mean, 1 - momentum, momentum)
+            _move_towards(running_var, variance, 1 - momentum, momentum * count / (count - 1))
     return output
 
 
-def _move_towards(running: Tensor, observed: Tensor, momentum: float) -> None:
-    with no_grad():
-        kept = widened(running) * (1 - momentum)
-        running.copy_(kept + reshaped(observed, running.shape) * momentum)
+def _move_towards(running: Tensor, observed: Tensor, kept: float, gain: float) -> None:
+    moved = widened(running) * kept + reshaped(observed, running.shape) * gain
+    write("batch_norm", running, moved if moved.dtype is running.dtype else moved.to(running))
 
 
 @tensor_function

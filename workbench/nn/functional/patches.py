@@ -1,8 +1,9 @@
 """Cutting images into the patches that convolution and pooling work on, and the way back."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+from workbench.backends.fused import Sweeps
 from workbench.backends.protocol import Shape
 from workbench.ops.arguments import as_ints, require_tensor
 from workbench.ops.joining import pad
@@ -11,33 +12,6 @@ from workbench.ops.windows import OverlapAdd, Windows
 from workbench.tensor import Tensor
 
 PerDim: TypeAlias = int | Sequence[int]
-
-
-class Sweep(NamedTuple):
-    """How a kernel moves along one spatial dim, which is padded `before` and `after`."""
-
-    length: int
-    size: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    @property
-    def reach(self) -> int:
-        return (self.size - 1) * self.dilation + 1
-
-    @property
-    def padded(self) -> int:
-        return self.before + self.length + self.after
-
-    @property
-    def stops(self) -> int:
-        """The size of the output along this dim."""
-        return (self.padded - self.reach) // self.stride + 1
-
-
-Sweeps: TypeAlias = tuple[Sweep, ...]
 
 
 def per_dim(caller: str, name: str, given: PerDim, rank: int, least: int = 1) -> Shape:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op, on_tensors
-from workbench.backends.protocol import Dims
+from workbench.backends.fused import Sweep, Sweeps
+from workbench.backends.protocol import Array, Dims
 from workbench.nn.functional.arguments import float_input
 from workbench.nn.functional.patches import (
     PerDim,
-    Sweep,
-    Sweeps,
     fold,
     per_dim,
     require_fit,
@@ -23,6 +22,7 @@ from workbench.nn.functional.patches import (
     sweep_settings,
     unfold,
 )
+from workbench.ops.fused import FusedOp
 from workbench.ops.gathering import ScatterAdd
 from workbench.ops.joining import cat
 from workbench.ops.operands import constant, widened
@@ -64,13 +64,13 @@ class Pool(Op):
         return sweep_settings(self.sweeps)
 
 
-class MaxPool(Pool):
+class MaxPool(Pool, FusedOp):
     """∂L/∂x = the sum of g over the patches in which this is the first largest element"""
 
     output_names = ("output", "indices")
 
     @on_tensors
-    def forward(self, input: Tensor) -> tuple[Tensor, Tensor]:
+    def composed(self, input: Tensor) -> tuple[Tensor, Tensor]:
         # The reshape copies the overlapping view into order, which the passes below repay.
         view = unfold(input, self.sweeps, -math.inf)
         patches = reshaped(reshaped(view, (view.numel(),)), view.shape)
@@ -87,6 +87,17 @@ class MaxPool(Pool):
         flat = (math.prod(planes), math.prod(indices.shape[-rank:]))
         sums = ScatterAdd(1, self.area)(reshaped(of_values, flat), reshaped(indices, flat))
         return reshaped(sums, (*planes, *[sweep.length for sweep in self.sweeps]))
+
+    def forward(self, input: Array) -> tuple[Array, Array]:
+        can_fuse = len(input.shape) == 2 + len(self.sweeps) and 0 not in input.shape
+        fused = self.backend.max_pool(input, self.sweeps) if can_fuse else None
+        self.cache = fused is not None
+        return fused or self.composed(input)
+
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
+        if not self.cache:
+            return None
+        return [self.backend.max_pool_backward(upstream, saved["indices"], self.sweeps)]
 
     @property
     def area(self) -> int:
@@ -159,7 +170,8 @@ def _rounded_up(sweep: Sweep) -> Sweep:
 
 def _max_pool(caller: str, input: Tensor, sweeps: Sweeps, return_indices: bool) -> Any:
     op = MaxPool(sweeps)
-    if not _countdown(sweeps).any(op.kernel_dims).all():
+    is_dilated = any(sweep.dilation > 1 for sweep in sweeps)
+    if is_dilated and not _countdown(sweeps).any(op.kernel_dims).all():
         raise RuntimeError(
             f"{caller}: a patch of shape {input.shape} holds only padding; use a smaller dilation"
         )

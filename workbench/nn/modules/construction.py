@@ -16,7 +16,11 @@ def new_parameter(
     layer: object, shape: Shape, device: DeviceLike | None, dtype: DTypeLike | None
 ) -> Parameter:
     """Zeros, for the layer's `reset_parameters` to fill."""
-    return Parameter(zeros(as_shape(type(layer).__name__, shape), device=device, dtype=dtype))
+    parameter = Parameter(zeros(as_shape(type(layer).__name__, shape), device=device, dtype=dtype))
+    parameter._alias = (
+        None  # Nobody else holds those zeros, and a write to a lone tensor is quicker.
+    )
+    return parameter
 
 
 def draw_by_fan_in(weight: Tensor, bias: Tensor | None) -> None:

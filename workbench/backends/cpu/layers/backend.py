@@ -1,16 +1,17 @@
-"""The protocol's fused layers on cpu: choosing the kernels, and laying the arrays out for them."""
+"""The fused layers on cpu: choosing the kernels, and laying the arrays out for them."""
 
 import functools
 import importlib
-from typing import Any, cast
+import math
+from typing import Any
 
 import numpy as np
 
-from workbench.backends.array_module import HALF, SINGLE, quietly
-from workbench.backends.cpu.layers import adam, normalisation, softmax
-from workbench.backends.cpu.layers.slices import Around
-from workbench.backends.geometry import count_along
-from workbench.backends.protocol import AdamRates, Array, Backend, Dims, Norm, Normalised
+from workbench.backends.array_module import DOUBLE, HALF, SINGLE, quietly
+from workbench.backends.cpu.layers import adam, images, normalisation, softmax
+from workbench.backends.cpu.layers.slices import Around, sums
+from workbench.backends.fused import AdamRates, FusedLayers, Norm, SliceMoments, Sweeps
+from workbench.backends.protocol import Array, Dims
 
 
 @functools.cache
@@ -27,14 +28,31 @@ def _widened(x: Array) -> Array:
 
 
 def _vector(x: Array | None) -> Array | None:
-    return None if x is None else _widened(x).ravel()
+    return None if x is None else (x.astype(SINGLE) if x.dtype == HALF else x).ravel()
 
 
-def _matrix(x: Array, dims: Dims) -> Array:
-    return np.ascontiguousarray(_widened(x)).reshape(-1, count_along(x.shape, dims))
+def _matrix(x: Array, width: int) -> Array:
+    return np.ascontiguousarray(x, SINGLE if x.dtype == HALF else None).reshape(-1, width)
 
 
-class FusedLayers(Backend):
+def _times(x: Array, matrix: Array) -> Array:
+    """x @ matrix in one call of BLAS, where NumPy would make one for each matrix of a batch."""
+    if x.ndim == 2:
+        return x @ matrix
+    return (x.reshape(-1, len(matrix)) @ matrix).reshape(*x.shape[:-1], -1)
+
+
+def _along(dim: int, kernel: Any, log: bool, *arrays: Array) -> Array:
+    """A softmax kernel's result. The last array's order in memory is kept."""
+    x = arrays[-1]
+    if dim == x.ndim - 1:
+        return kernel(*[_matrix(each, x.shape[-1]) for each in arrays], log).reshape(x.shape)
+    around = Around(x, dim)
+    shape = around.folded if around.folded[2] > 1 else around.folded[:2]
+    return around.unfold(kernel(*[around.fold(_widened(a)).reshape(shape) for a in arrays], log))
+
+
+class CpuLayers(FusedLayers):
     _large: int  # The least size for which a compiled kernel is worth loading.
 
     def _kernels(self, module: Any, x: Array) -> Any:
@@ -44,52 +62,101 @@ class FusedLayers(Backend):
     @quietly
     def normalise(
         self, norm: Norm, x: Array, weight: Array | None, bias: Array | None, dims: Dims, eps: float
-    ) -> Normalised | None:
+    ) -> tuple[Array, SliceMoments] | None:
         kernels, settings = self._kernels(normalisation, x), (_vector(weight), _vector(bias), eps)
         if norm == "batch":
             around = Around(x, 1)
             found = kernels.channels(around.fold(_widened(x)), *settings)
         else:
-            found = kernels.rows(_matrix(x, dims), *settings, norm == "layer")
+            rows = _matrix(x, math.prod(x.shape[dims[0] :]))
+            found = kernels.rows(rows, *settings, norm == "layer")
         if found is None:
             return None
         y, scores = found
         y = around.unfold(y) if norm == "batch" else y.reshape(x.shape)
         mean = scores.centre if scores.residual is None else scores.centre + scores.residual
-        return Normalised(y.astype(x.dtype, copy=False), mean, scores.variance, scores)
+        return y.astype(x.dtype, copy=False), SliceMoments(mean, scores.variance, scores)
 
     @quietly
     def normalise_backward(
         self, norm: Norm, upstream: Array, x: Array, weight: Array | None, dims: Dims, cache: object
     ) -> tuple[Array, Array, Array]:
-        kernels, scores = self._kernels(normalisation, x), cast(normalisation.Scores, cache)
+        kernels = self._kernels(normalisation, x)
         if norm == "batch":
             around = Around(x, 1)
             folded = around.fold(_widened(upstream)), around.fold(_widened(x))
-            of_x, of_weight, of_bias = kernels.channels_backward(*folded, _vector(weight), scores)
+            of_x, of_weight, of_bias = kernels.channels_backward(*folded, _vector(weight), cache)
             return around.unfold(of_x), of_weight, of_bias
+        width = math.prod(last := x.shape[dims[0] :])
         of_x, of_weight, of_bias = kernels.rows_backward(
-            _matrix(upstream, dims), _matrix(x, dims), _vector(weight), scores, norm == "layer"
+            _matrix(upstream, width), _matrix(x, width), _vector(weight), cache, norm == "layer"
         )
-        last = x.shape[dims[0] :]
         return of_x.reshape(x.shape), of_weight.reshape(last), of_bias.reshape(last)
 
     @quietly
     def softmax(self, x: Array, dim: int, log: bool) -> Array:
-        around = Around(x, dim)
-        y = self._kernels(softmax, x).forward(around.fold(_widened(x)), log)
-        return around.unfold(y).astype(x.dtype, copy=False)
+        return _along(dim, self._kernels(softmax, x).forward, log, x).astype(x.dtype, copy=False)
 
     @quietly
     def softmax_backward(self, upstream: Array, y: Array, dim: int, log: bool) -> Array:
-        around = Around(y, dim)
-        folded = around.fold(_widened(upstream)), around.fold(_widened(y))
-        return around.unfold(self._kernels(softmax, y).backward(*folded, log))
+        return _along(dim, self._kernels(softmax, y).backward, log, upstream, y)
 
     @quietly
-    def adam(
-        self, p: Array, g: Array, m: Array, v: Array, rates: AdamRates
-    ) -> tuple[Array, Array, Array] | None:
-        if p.dtype == HALF or not p.ndim:
+    def linear(self, x: Array, weight: Array, bias: Array | None) -> Array | None:
+        if x.dtype == HALF:
             return None
-        return self._kernels(adam, p).update(p, g, m, v, rates)  # type: ignore[no-any-return]
+        y = _times(x, weight.T)
+        if bias is not None:
+            y += bias
+        return y
+
+    @quietly
+    def linear_backward(
+        self, upstream: Array, x: Array | None, weight: Array | None
+    ) -> tuple[Array | None, Array | None, Array]:
+        upstream = np.ascontiguousarray(upstream)
+        g = upstream.reshape(-1, upstream.shape[-1])
+        of_x = None if weight is None else _times(upstream, weight)
+        return of_x, None if x is None else g.T @ x.reshape(len(g), -1), sums(g.T)
+
+    @quietly
+    def convolve(self, x: Array, weight: Array, bias: Array | None, sweeps: Sweeps) -> Array | None:
+        return None if x.dtype == HALF else images.convolve(x, weight, bias, sweeps)
+
+    @quietly
+    def convolve_backward(
+        self, upstream: Array, x: Array | None, weight: Array | None, sweeps: Sweeps
+    ) -> tuple[Array | None, Array | None, Array]:
+        return images.convolve_backward(upstream, x, weight, sweeps)
+
+    @quietly
+    def max_pool(self, x: Array, sweeps: Sweeps) -> tuple[Array, Array] | None:
+        return None if x.dtype == HALF else images.max_pool(x, sweeps)
+
+    @quietly
+    def max_pool_backward(self, upstream: Array, indices: Array, sweeps: Sweeps) -> Array:
+        return images.max_pool_backward(upstream, indices, sweeps)
+
+    @quietly
+    def nll(self, x: Array, labels: Array, divisor: int) -> Array:
+        total = np.add.reduce(x[np.arange(len(x)), labels], dtype=DOUBLE)
+        return np.array(0 - total / divisor, x.dtype)
+
+    @quietly
+    def nll_backward(self, upstream: Array, labels: Array, classes: int, divisor: int) -> Array:
+        gradient = np.zeros((len(labels), classes), upstream.dtype)
+        gradient[np.arange(len(labels)), labels] = -float(upstream) / divisor
+        return gradient
+
+    @quietly
+    def adam(self, each: list[tuple[Array, ...]], rates: AdamRates) -> list[Any] | None:
+        if each[0][0].dtype == HALF:
+            return None
+        small = [arrays for arrays in each if arrays[0].size <= adam.SMALL]
+        together = iter(adam.update_together(small, rates) if small else ())
+        return [
+            next(together)
+            if arrays[0].size <= adam.SMALL
+            else self._kernels(adam, arrays[0]).update(*arrays, rates)
+            for arrays in each
+        ]

@@ -4,26 +4,23 @@ import numpy as np
 
 from workbench.backends.array_module import SINGLE
 from workbench.backends.cpu.compilation import compiled
-from workbench.backends.cpu.layers import adam
+from workbench.backends.cpu.layers.adam import Arrays
 from workbench.backends.cpu.statistics import Floats
-from workbench.backends.protocol import AdamRates
-
-_update_one = compiled()(adam.update)
+from workbench.backends.fused import AdamRates
 
 
 @compiled()
-def _update(
-    p: Floats, g: Floats, m: Floats, v: Floats, rates: AdamRates, new: tuple[Floats, ...]
-) -> None:
-    new_p, new_m, new_v = new
+def _update(old: Arrays, rates: Floats, new: Arrays) -> None:
+    (p, g, m, v), (new_p, new_m, new_v) = old, new
+    beta1, gain1, beta2, gain2, kept, step_size, eps = rates
     for i in range(p.size):
-        new_p[i], new_m[i], new_v[i] = _update_one(p[i], g[i], m[i], v[i], rates)
+        mean, square = m[i] * beta1 + g[i] * gain1, v[i] * beta2 + g[i] * gain2 * g[i]
+        new_p[i] = p[i] * kept - mean / (np.sqrt(square) + eps) * step_size
+        new_m[i], new_v[i] = mean, square
 
 
-def update(
-    p: Floats, g: Floats, m: Floats, v: Floats, rates: AdamRates
-) -> tuple[Floats, Floats, Floats]:
-    new = np.empty(p.shape, SINGLE), np.empty(p.shape, SINGLE), np.empty(p.shape, SINGLE)
-    narrow = AdamRates(*np.array(rates, SINGLE))
-    _update(*map(np.ravel, (p, g, m, v)), narrow, tuple(map(np.ravel, new)))
+def update(p: Floats, g: Floats, m: Floats, v: Floats, rates: AdamRates) -> Arrays:
+    old = tuple(np.require(x, requirements=["C", "W"]).ravel() for x in (p, g, m, v))
+    new = tuple(np.empty(p.shape, SINGLE) for _ in range(3))
+    _update(old, np.array(rates, SINGLE), tuple(x.ravel() for x in new))
     return new

@@ -119,20 +119,16 @@ def _backward(g: Floats, y: Floats, log: bool, out: Floats, height: int) -> None
 
 
 def forward(x: Floats, log: bool) -> Floats:
-    if x.shape[2] > 1:
+    if x.ndim > 2:
         return softmax.forward(x, log)
-    rows = x.reshape(x.shape[:2])
-    y = aligned_empty(rows.shape, SINGLE, x)
-    threads.run(_forward, rows, log, y, math.ceil(BLOCK / x.shape[1]))
+    y = aligned_empty(x.shape, SINGLE, x)
+    threads.run(_forward, x, log, y, math.ceil(BLOCK / x.shape[1]))
     return y
 
 
 def backward(g: Floats, y: Floats, log: bool) -> Floats:
-    if y.shape[2] > 1:
+    if y.ndim > 2:
         return softmax.backward(g, y, log)
-    shape = y.shape[:2]
-    out = aligned_empty(shape, SINGLE, y)
-    threads.run(
-        _backward, g.reshape(shape), y.reshape(shape), log, out, math.ceil(BLOCK / shape[1])
-    )
+    out = aligned_empty(y.shape, SINGLE, y)
+    threads.run(_backward, g, y, log, out, math.ceil(BLOCK / y.shape[1]))
     return out

@@ -40,17 +40,17 @@ class Scores(NamedTuple):
 def is_in_range(variance: Floats, eps: float) -> bool:
     least = LEAST_VARIANCE[variance.itemsize]
     is_small = eps <= least and variance.min() <= least
-    return not is_small and float(variance.max()) + eps < 1 / least
+    return not is_small and float(variance[variance.argmax()]) + eps < 1 / least
 
 
 def _deviations(
-    x: Floats, total: Callable[..., Floats], count: int, eps: float
+    x: Floats, total: Callable[..., Floats], count: float, eps: float
 ) -> tuple[Floats, Scores] | None:
     """x − m, and the statistics. `total` sums each slice of an array, or of a product of two."""
     centre, residual = total(x) / count, None
     d = x - centre[:, None]
     variance = total(d, d) / count
-    if (is_offset := centre * centre > variance).any():
+    if np.count_nonzero(is_offset := centre * centre > variance):
         residual = total(d) / count * is_offset  # So no slice depends on what the others hold.
         d -= residual[:, None]
         variance = total(d, d) / count
