@@ -184,6 +184,8 @@ def test_nothing_here_is_imported_before_it_is_used():
 import sys, workbench as wb
 assert not {"workbench.nn", "workbench.optim", "workbench.utils"} & set(sys.modules)
 wb.nn.Linear, wb.optim.SGD, wb.utils.data.DataLoader, wb.save, wb.load
-assert not {"safetensors", "torch"} & set(sys.modules)
+wb.randn(100, 100, requires_grad=True).std(0).sum().backward()
+heavy = {"cupy", "IPython", "ipywidgets", "numba", "safetensors", "scipy", "torch", "wgpu"}
+assert not heavy & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -151,9 +151,14 @@ def test_a_stub_is_not_attempted(exercise, stub):
     assert (feedback.verdict, bool(feedback)) == ("not attempted", False)
 
 
-@pytest.mark.parametrize("answer", [lambda x, g: g * np.nan, lambda x, g: np.random.rand() * g])  # noqa: NPY002
-def test_inconclusive_passes_an_assert_and_says_so(exercise, answer, capsys):
+@pytest.mark.parametrize("answer", [lambda x, g: g * np.nan, lambda x, g: 3 * g * (x**0.5) ** 4])
+def test_nan_where_the_gradient_is_finite_fails(exercise, answer):
     feedback = exercise.check(answer)
+    assert (feedback.verdict, feedback.mistake, bool(feedback)) == ("fail", "not finite", False)
+
+
+def test_inconclusive_passes_an_assert_and_says_so(exercise, capsys):
+    feedback = exercise.check(lambda x, g: np.random.default_rng().random() * g)
     assert feedback.verdict == "inconclusive"
     with pytest.warns(UserWarning, match="not marked wrong"):
         assert feedback

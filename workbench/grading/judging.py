@@ -14,6 +14,7 @@ import numpy as np
 from workbench.autograd import enable_grad
 from workbench.checks import Report
 from workbench.checks.conduct import describe
+from workbench.checks.report import Comparison
 from workbench.checks.subjects.isolation import isolated
 from workbench.grading.answers import (
     Backward,
@@ -142,12 +143,23 @@ def _from_report(report: Report, reading: Reading) -> Judgement:
         return Judgement("pass", report=report)
     if report.verdict == "fail" and all(each.error < NEGLIGIBLE for each in report.rows):
         return Judgement("pass")
+    if report.diagnosis is None and any(map(_is_needlessly_infinite, row.comparisons)):
+        # To the checker the input may be at fault, but an exercise has tested its own.
+        hint = (
+            "The gradient holds NaN or Inf where the true one is finite. Look for a division by 0, "
+            "or the root or logarithm of a negative number."
+        )
+        return Judgement("fail", "not finite", hint, report)
     if report.diagnosis is None:
         hint = f"This is not marked wrong, but {row.reason}. {row.advice}."
         return Judgement("inconclusive", hint=hint, report=report)
     hint = reading.reworded(report.diagnosis.message)
     gradients = [each.analytic for each in row.comparisons]
     return Judgement("fail", report.diagnosis.kind, hint, report, gradients)
+
+
+def _is_needlessly_infinite(gradients: Comparison) -> bool:
+    return bool((np.isfinite(gradients.numeric) & ~np.isfinite(gradients.analytic)).any())
 
 
 def _from_error(error: Exception) -> Judgement:
