@@ -64,6 +64,25 @@ def test_pickle_and_deepcopy_give_independent_leaves(device):
         copy.deepcopy(x * 2)
 
 
+class MadeByObject(wb.Tensor):
+    def __new__(cls, *data):
+        return object.__new__(cls)
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_every_pickle_protocol_gives_a_working_tensor_of_the_same_class(protocol):
+    for x in (wb.ones(2), wb.nn.Parameter(wb.ones(2)), MadeByObject([1, 1])):
+        twin = pickle.loads(pickle.dumps(x.requires_grad_(), protocol))
+        (twin * 3).sum().backward()
+        assert (type(twin), twin.grad.tolist()) == (type(x), [3, 3])
+
+
+def test_operators_have_their_help_and_can_be_pickled():
+    assert wb.Tensor.__mul__.__doc__ == wb.mul.__doc__
+    for method in (wb.Tensor.__mul__, wb.Tensor.__rsub__, wb.Tensor.__neg__, wb.exp):
+        assert pickle.loads(pickle.dumps(method)) is method
+
+
 def test_a_pickle_from_the_first_release_still_opens():
     file = Path(__file__).with_name("stored") / "tensor_and_model.pickle"
     x, model, dtype = pickle.loads(file.read_bytes()).values()

@@ -80,6 +80,7 @@ class Exportable(Variable):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._stand_alone()  # Pickle's protocols 0 and 1 do not call `__new__`.
         self._backend = backend_of(state["device"])
         require_support(self._backend, BY_NUMPY[state["values"].dtype])
         self._array = self._backend.from_host(state["values"])

@@ -58,9 +58,13 @@ def _reflected(function: Callable[[Any, Any], Tensor]) -> Operator:
     return lambda self, other: function(as_operand(function.__name__, other, self), self)
 
 
-def _operators(op: type[Op], function: Operator) -> tuple[Operator, Operator]:
-    """For when the tensor stands on the left, and on the right."""
-    return shortcuts.binary(op, function), shortcuts.binary(op, _reflected(function), True)
+def _operator(name: str, op: type[Op], function: Operator) -> Operator:
+    """The short way to `function`, under a name by which `help` and pickle can find it."""
+    reflected = name.startswith("__r")
+    method = shortcuts.binary(op, _reflected(function) if reflected else function, reflected)
+    method.__module__, method.__name__, method.__qualname__ = __name__, name, f"Tensor.{name}"
+    method.__doc__ = None if reflected else function.__doc__
+    return method
 
 
 def _equality(function: Operator) -> Callable[[Tensor, object], Tensor]:
@@ -78,6 +82,7 @@ class Tensor(Exportable):
 
     def __init__(self, *data_or_sizes: Any) -> None:
         """PyTorch's older form: `Tensor([1, 2])` holds those floats, `Tensor(1, 2)` zeros."""
+        self._stand_alone()  # A subclass's `__new__` may have passed ours by.
         dtype = dtypes.get_default_dtype()
         self._backend = backend_of(None)
         dtypes.require_support(self._backend, dtype)
@@ -231,11 +236,15 @@ class Tensor(Exportable):
     lerp = blends.lerp
     addcmul = blends.addcmul
     addcdiv = blends.addcdiv
-    __add__, __radd__ = _operators(arithmetic.Add, arithmetic.add)
-    __sub__, __rsub__ = _operators(arithmetic.Sub, arithmetic.sub)
-    __mul__, __rmul__ = _operators(arithmetic.Mul, arithmetic.mul)
-    __truediv__, __rtruediv__ = _operators(arithmetic.Div, arithmetic.div)
-    __pow__ = shortcuts.binary(arithmetic.Pow, arithmetic.pow)
+    __add__ = _operator("__add__", arithmetic.Add, arithmetic.add)
+    __sub__ = _operator("__sub__", arithmetic.Sub, arithmetic.sub)
+    __mul__ = _operator("__mul__", arithmetic.Mul, arithmetic.mul)
+    __truediv__ = _operator("__truediv__", arithmetic.Div, arithmetic.div)
+    __pow__ = _operator("__pow__", arithmetic.Pow, arithmetic.pow)
+    __radd__ = _operator("__radd__", arithmetic.Add, arithmetic.add)
+    __rsub__ = _operator("__rsub__", arithmetic.Sub, arithmetic.sub)
+    __rmul__ = _operator("__rmul__", arithmetic.Mul, arithmetic.mul)
+    __rtruediv__ = _operator("__rtruediv__", arithmetic.Div, arithmetic.div)
     __rpow__ = _reflected(arithmetic.pow)
     __rfloordiv__ = _reflected(arithmetic.floor_divide)
     __rmod__ = _reflected(arithmetic.remainder)

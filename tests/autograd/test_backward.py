@@ -1,6 +1,8 @@
 """The backward pass, `grad`, hooks and grad mode."""
 
+import _thread
 import gc
+import queue
 import threading
 import weakref
 
@@ -42,12 +44,8 @@ def test_a_node_lists_its_inputs_and_saves_only_what_its_rule_reads():
     x, weights = leaf(1, 2), wb.tensor([3.0, 4])
     node = (x * weights).grad_fn
     (to_x, index), to_weights = node.next_functions
-    assert (node.name(), to_x.name(), index, to_weights) == (
-        "MulBackward",
-        "AccumulateGrad",
-        0,
-        (None, 0),
-    )
+    assert node.name() == "MulBackward"
+    assert (to_x.name(), index, to_weights) == ("AccumulateGrad", 0, (None, 0))
     assert to_x.variable is x
     saved = node.saved_tensors
     assert saved["other"].tolist() == saved[0].tolist() == dict(saved)["other"].tolist() == [3, 4]
@@ -62,6 +60,13 @@ def test_a_node_knows_the_users_line():
         return x.exp().std()
 
     assert model(leaf(1, 2)).grad_fn.source == (__file__, model.__code__.co_firstlineno + 1)
+
+
+def test_an_op_needs_no_python_frame_above_it():
+    results = queue.SimpleQueue()
+    # All of these are written in C, as the callers in a program that embeds Python are.
+    _thread.start_new_thread(list, (map(results.put, map(wb.neg, [leaf(1)])),))
+    assert results.get(timeout=30).grad_fn.name() == "NegBackward"
 
 
 def test_gradients_add_up_over_uses_and_over_passes():
@@ -185,6 +190,15 @@ def test_grad_runs_only_the_rules_that_it_needs():
     assert other.grad.item() == pytest.approx(np.exp(2))
 
 
+def test_an_output_that_leads_to_no_chosen_input_keeps_its_values():
+    x, other = leaf(1), leaf(0)
+    side = other.exp()
+    grad([x.exp(), side], x)
+    side.backward(inputs=[x])
+    side.backward()
+    assert other.grad.item() == 1
+
+
 def test_derivatives_of_any_order():
     x = leaf(2)
     y, found = x**4, []
@@ -232,6 +246,28 @@ def test_hooks_see_the_whole_gradient_and_may_replace_it():
 
 
 @pytest.mark.parametrize(
+    "passing_on", [lambda y: y + 1, wb.clone, lambda y: y.expand(2, 2).mean(0)]
+)
+def test_a_hook_may_write_to_a_part_of_the_gradient(passing_on):
+    def mask_first(gradient):
+        gradient[0] = 0
+
+    x = leaf(1, 2)
+    y = passing_on(x * 3)
+    y.register_hook(mask_first)
+    y.sum().backward()
+    assert x.grad.tolist() == [0, 3]
+
+
+def test_a_leaf_reshaped_in_place_gets_a_gradient_of_its_new_shape():
+    x = leaf(1, 2)
+    older_graph = x * 2
+    x.requires_grad_(False).unsqueeze_(1).requires_grad_()
+    (x * x).sum().backward()
+    assert (older_graph.shape, x.grad.tolist()) == ((2,), [[2], [4]])
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: leaf(1, 2).backward(), r"shape \(2,\).*y.sum\(\)"),
@@ -272,6 +308,25 @@ def test_grad_mode_as_block_decorator_and_switch():
     found = is_recorded()
     wb.set_grad_enabled(True)
     assert not found
+
+
+def test_a_decorated_generator_has_its_own_mode_whenever_it_runs():
+    modes = []
+
+    @wb.no_grad()
+    def steps():
+        try:
+            reply = yield wb.is_grad_enabled()
+            yield reply, wb.is_grad_enabled()
+        finally:
+            modes.append(wb.is_grad_enabled())
+
+    assert list(steps()) == [False, (None, False)]
+    running = steps()
+    assert (next(running), wb.is_grad_enabled()) == (False, True)
+    assert running.send("reply") == ("reply", False)
+    running.close()
+    assert (modes, wb.is_grad_enabled()) == ([False, False], True)
 
 
 def test_grad_mode_is_per_thread():

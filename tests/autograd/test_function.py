@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.autograd import Function, grad
-from workbench.autograd.function import once_differentiable
+from workbench.autograd import Function, grad, once_differentiable
+from workbench.autograd.op import Op
 
 
 class Sigmoid(Function):
@@ -185,3 +185,18 @@ def test_an_output_marked_non_differentiable_has_no_graph_and_gets_none():
     double, sign = DoubleAndSign.apply(x)
     (double * sign).backward()
     assert (sign.requires_grad, arrived, x.grad.item()) == (False, [None], -2)
+
+
+def test_an_op_may_have_an_init_of_its_own():
+    class Scale(Op):
+        def __init__(self, factor):
+            self.factor = factor
+
+        def forward(self, input):
+            return input * self.factor
+
+        def backward_input(self, upstream):
+            return upstream * self.factor
+
+    x = wb.ones(1, requires_grad=True)
+    assert grad(Scale(3)(x), x)[0].item() == 3

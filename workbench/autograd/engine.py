@@ -49,6 +49,8 @@ def walk(
             inbox.add(edge, seed)
     useful = None if targets is None else _edges_leading_to(targets, list(inbox.sums))
     stops = {node for node, _ in targets or ()}
+    if useful is not None:  # A sweep would release an output's node that leads to no target.
+        stops.update(node for node in inbox.sums if useful.isdisjoint(node.next_functions))
 
     while inbox.sums:
         if sweeping and not create_graph and inbox.newest().is_bare and inbox.newest() not in stops:
@@ -95,7 +97,8 @@ def _run_hooks(node: GradFn, upstreams: list[Tensor | None]) -> None:
                 raise RuntimeError(
                     f"a hook must return None or a tensor of shape {own.shape}, got {changed!r:.80}"
                 )
-            upstreams[index] = own if changed is None else changed.to(own)
+            # A new handle is up to date with what the hook wrote through views, as in `g[0] = 0`.
+            upstreams[index] = (own if changed is None else changed.to(own))._new_handle()
 
 
 def _run_rule(node: GradFn, upstreams: Gradients, needed: list[bool]) -> list[Tensor | None]:

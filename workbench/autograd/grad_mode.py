@@ -1,8 +1,9 @@
 """Whether ops record the graph. Each thread has its own mode."""
 
 import functools
+import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,7 +42,27 @@ class grad_mode:
             with grad_mode(self.mode):
                 return function(*args, **kwargs)
 
-        return cast(F, run)
+        @functools.wraps(function)
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            return (yield from _resumed_in(self.mode, function(*args, **kwargs)))
+
+        return cast(F, generate if inspect.isgeneratorfunction(function) else run)
+
+
+def _resumed_in(mode: bool, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """The mode holds while the generator runs, and not while its caller does."""
+    resume: Callable[[Any], Any] = generator.send
+    reply = None
+    while True:
+        try:
+            with grad_mode(mode):
+                item = resume(reply)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            resume, reply = generator.send, (yield item)
+        except BaseException as error:
+            resume, reply = generator.throw, error
 
 
 class _FixedMode(grad_mode):

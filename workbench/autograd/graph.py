@@ -36,9 +36,7 @@ class GradFn:
     next_functions: tuple[Edge, ...]
     outputs: tuple[Layout, ...]
     serial_number: int  # Larger than that of any node that this one points at.
-    arrays: Mapping[str, Array] | None = MappingProxyType(
-        {}
-    )  # Those saved, until they are dropped.
+    arrays: Mapping[str, Array] | None = MappingProxyType({})  # Those saved. None once dropped.
     cache: object = None  # For a fused kernel only. A rule that read it would lose its derivative.
     call: Call | None = None  # Only a node that was made under `keeping_calls` has one.
     released = False

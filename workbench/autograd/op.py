@@ -1,4 +1,4 @@
-"""The base of all built-in ops, and the one function that every call passes through."""
+"""The base of all built-in ops, and how a call of one joins the graph."""
 
 from __future__ import annotations
 
@@ -55,8 +55,9 @@ class Op(GradFn):
     _constants: Mapping[str, Layout] = MappingProxyType({})  # Saved inputs that need no gradient.
 
     def __init_subclass__(cls) -> None:
+        sets_itself_up = "__init__" in vars(cls) or hasattr(cls, "__post_init__")
         dataclasses.dataclass(eq=False, repr=False)(cls)
-        if not dataclasses.fields(cls):  # type: ignore[arg-type]
+        if not sets_itself_up and not dataclasses.fields(cls):  # type: ignore[arg-type]
             cls.__init__ = object.__init__  # type: ignore[method-assign]  # The quickest there is.
         cls._input_names = _parameters(cls.forward, skip=1) if hasattr(cls, "forward") else ()
         methods = [getattr(cls, f"backward_{name}", None) for name in cls._input_names]

@@ -40,7 +40,10 @@ def _user_frame() -> tuple[FrameType, int]:
 
 def call_site(skip: int = 0) -> CallSite:
     """Visiting a frame has a cost, so `skip` those, the caller's included, that are surely ours."""
-    frame = sys._getframe(skip + 1)
+    try:
+        frame = sys._getframe(skip + 1)
+    except ValueError:  # A program that embeds Python may call us with no frame of its own.
+        frame = sys._getframe(skip)
     while _INSIDE[(code := frame.f_code).co_filename] and frame.f_back is not None:
         frame = frame.f_back
     return code, frame.f_lasti

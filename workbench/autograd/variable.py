@@ -44,8 +44,12 @@ class Variable:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        self._requires_grad, self._node, self._index, self._alias = False, None, 0, None
+        self._stand_alone()
         return self
+
+    def _stand_alone(self) -> None:
+        """Start outside any graph, and with no aliases. A slot can have no default."""
+        self._requires_grad, self._node, self._index, self._alias = False, None, 0, None
 
     @staticmethod
     def _wrap(array: Array, backend: Backend) -> Tensor:
@@ -71,9 +75,7 @@ class Variable:
         if not this.is_leaf and not requires_grad:
             raise RuntimeError("requires_grad can be turned off only on a leaf: use .detach()")
         if requires_grad and not self._requires_grad and self._alias is not None:
-            self._alias.base = (
-                None  # From now on gradients end here, not at what this is a view of.
-            )
+            self._alias.base = None  # Gradients now end here, not at what this is a view of.
         self._requires_grad = bool(requires_grad)
         return this
 

@@ -57,6 +57,7 @@ def rearranged_in_place(
             )
         view = function(input.detach(), *args, **kwargs)
         input._array, input._alias = view._array, view._alias
+        input._accumulator = None  # If an older graph keeps one alive, it has the old shape.
         return input
 
     run.__name__ = run.__qualname__ = name
