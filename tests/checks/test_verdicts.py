@@ -191,6 +191,13 @@ def test_kinks_are_set_aside_and_counted(data):
     assert f"set aside at kinks: {(x == 0).sum()}" in str(report)
 
 
+def test_an_input_named_kink_is_not_taken_for_one():
+    x = DATA["ties"]
+    (row,) = wb.gradcheck(lambda kink: np.abs(kink), x, backward=lambda x, g: 3 * g).rows
+    assert (row.verdict, row.comparisons[0].name) == ("fail", "kink")
+    assert f"elements set aside at kinks: {(x == 0).sum()}" in row.notes
+
+
 def test_kinks_in_a_large_input_do_not_hide_a_rule_of_zeros():
     assert verdict(RULES["std"].forward, DATA["long, constant row"], lambda x, g: 0 * x) == "fail"
 

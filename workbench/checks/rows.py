@@ -15,7 +15,7 @@ from workbench.checks.measuring.probes import random_signs
 from workbench.checks.report import Comparison, Reference, Row
 from workbench.checks.scales import epsilon, finite, rms
 from workbench.checks.subjects.subject import Subject
-from workbench.checks.verdicts import SHARP, compare, percent, why_it_failed
+from workbench.checks.verdicts import SHARP, blames_kinks, compare, percent, why_it_failed
 
 # Parts of a row's reason, by which `stress_check` knows such a row.
 OUTPUTS_NOT_FINITE, OUTPUTS_OVERFLOW = "outputs are NaN or Inf", "outputs overflow"
@@ -108,7 +108,7 @@ class RowMaker:
             decided_by=decided,
             upstream=subject.shaped_as_outputs(upstream),
         )
-        if row.kink_count and "kink" not in row.reason:
+        if row.kink_count and not blames_kinks(decided.worst):
             row = replace(row, notes=(*row.notes, f"elements set aside at kinks: {row.kink_count}"))
         return row if usable.all() or row.verdict == "fail" else self._not_finite(row, subject)
 
@@ -239,7 +239,7 @@ def _decisive(own: Reference, sharper: Reference, formula: tuple[Comparison, ...
     no_sharper = max(each.resolution for each in formula) > own.resolution
     # Float64 steps fit between jumps that the device's stride over, so it must see the error too.
     unconfirmed = any(
-        coarse.verdict == "fail" and ("kink" in fine.reason or not fine.error >= coarse.error / 2)
+        coarse.verdict == "fail" and (blames_kinks(fine) or not fine.error >= coarse.error / 2)
         for coarse, fine in zip(own.comparisons, sharper.comparisons, strict=True)
     )
     stands = own.verdict != "inconclusive" and not unconfirmed

@@ -19,6 +19,11 @@ SHARP = 0.05  # The coarsest resolution that earns a pass.
 # An error this many times the tolerance slips past the random directions once in 20,000 checks.
 RANDOM_MARGIN = 3.5
 
+# The reasons that blame kinks, with a place for the input's name.
+_ALL_ON_KINKS = "every element of {} lies on a kink, where there is no derivative"
+_KINKS_TOO_CLOSE = "the function has jumps or kinks too close to {} for a step to fit between"
+_BLURRED_BY_KINKS = "kinks or rounding blur the differences for {} too much to judge the rest"
+
 
 class Norms(NamedTuple):
     """L2 norms over the elements that were judged, and the strongest single finding."""
@@ -102,7 +107,7 @@ def compare(
     elif not judged.any():
         outcome = Outcome(
             "inconclusive",
-            f"every element of {x.name} lies on a kink, where there is no derivative",
+            _ALL_ON_KINKS.format(x.name),
             "Move the input off ties, zeros and constant slices, by adding a little noise",
         )
     elif resolution <= SHARP:
@@ -110,13 +115,13 @@ def compare(
     elif stairs_explain_it or _directions_meet_kinks(measurement):
         outcome = Outcome(
             "inconclusive",
-            f"the function has jumps or kinks too close to {x.name} for a step to fit between",
+            _KINKS_TOO_CLOSE.format(x.name),
             "Move the input off ties and integers, bring it nearer to 0, or use a wider dtype",
         )
     elif measurement.set_aside.any() and np.isfinite(resolution):
         outcome = Outcome(
             "inconclusive",
-            f"kinks or rounding blur the differences for {x.name} too much to judge the rest",
+            _BLURRED_BY_KINKS.format(x.name),
             "Move the input off ties and zeros by adding a little noise, or use a smaller one",
         )
     else:
@@ -137,6 +142,12 @@ def compare(
         steps=steps,
         step_errors=step_errors,
     )
+
+
+def blames_kinks(found: Comparison) -> bool:
+    """Whole reasons are compared, since an input's name may hold any word."""
+    reasons = (_ALL_ON_KINKS, _KINKS_TOO_CLOSE, _BLURRED_BY_KINKS)
+    return any(found.reason == reason.format(found.name) for reason in reasons)
 
 
 def _from_elements(
