@@ -178,16 +178,14 @@ def arange(
     start: Number = 0, end: Number | None = None, step: Number = 1, **options: Unpack[Options]
 ) -> Tensor:
     """start, start + step, ... short of `end`. `arange(n)` counts from 0."""
-    bounds = to_host_array(
-        "arange", np.array([0, start, step] if end is None else [start, end, step])
-    )
+    given = [0, start, step] if end is None else [start, end, step]
+    bounds = to_host_array("arange", np.array(given))
     first, last, stride = bounds.tolist()
     if stride == 0 or not np.isfinite(bounds).all() or (last - first) * stride < 0:
         raise RuntimeError(f"arange: steps of {stride} never lead from {first} to {last}")
     values = first + stride * np.arange(math.ceil((last - first) / stride))
-    return upload(
-        "arange", values, get_default_dtype() if bounds.dtype.kind == "f" else int64, options
-    )
+    natural = get_default_dtype() if bounds.dtype.kind == "f" else int64
+    return upload("arange", values, natural, options)
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:

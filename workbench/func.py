@@ -10,7 +10,7 @@ from typing import Any
 from workbench.autograd import differentiate
 from workbench.autograd.forward_mode import push_forward
 from workbench.autograd.grad_mode import grad_mode, is_grad_enabled
-from workbench.autograd.graph import AccumulateGrad, reachable
+from workbench.autograd.graph import AccumulateGrad, or_zeros, reachable
 from workbench.creation import zeros, zeros_like
 from workbench.ops.joining import stack
 from workbench.tensor import Tensor
@@ -41,8 +41,8 @@ class _Trace:
             raise TypeError(f"{caller}: the function returned {self._output!r:.60}, not a tensor")
         # Derivatives need a graph of their own only if something outside may differentiate them.
         self.is_nested = outer_is_recording and self._has_outside_leaf(tensors_in(result))
-        self.output = self._released(self._output)
-        self.aux = (self._released(result[1]),) if has_aux else ()
+        self.output = self._for_caller(self._output)
+        self.aux = (self._for_caller(result[1]),) if has_aux else ()
 
     def _own(self, primal: Any, linked: bool) -> Any:
         """A node of our own for each input, so that an enclosing derivative is never mixed in."""
@@ -52,12 +52,11 @@ class _Trace:
                 f"{self.caller}: can differentiate only with respect to float tensors, got "
                 f"{primal!r:.60}; make one, as in wb.tensor(1.0)"
             )
-        return map_tensors(
-            lambda x: (
-                x.clone() if linked and x.requires_grad else x._new_handle(False).requires_grad_()
-            ),
-            primal,
+        own = (
+            x.clone() if linked and x.requires_grad else x._new_handle(False).requires_grad_()
+            for x in found
         )
+        return rebuild(primal, own)
 
     def _has_outside_leaf(self, results: list[Tensor]) -> bool:
         roots = [node for y in results if (node := y._current()._edge()[0]) is not None]
@@ -65,7 +64,7 @@ class _Trace:
         leaves = (node for node in reachable(roots) if isinstance(node, AccumulateGrad))
         return any(id(leaf.variable) not in own for leaf in leaves)
 
-    def _released(self, tree: Any) -> Any:
+    def _for_caller(self, tree: Any) -> Any:
         return map_tensors(lambda y: y._new_handle(linked=self.is_nested), tree)
 
     def _matching(self, what: str, given: Any, tree: Any) -> tuple[list[Tensor], bool]:
@@ -86,7 +85,7 @@ class _Trace:
         found = differentiate.grad(
             outputs, self.inputs, upstreams, True, create_graph, allow_unused=True
         )
-        return rebuild(self.primals, map(_or_zeros, found, self.inputs))
+        return rebuild(self.primals, map(or_zeros, found, self.inputs))
 
     def push(self, tangents: Any) -> Any:
         """Jv, shaped like the output."""
@@ -94,23 +93,16 @@ class _Trace:
         with grad_mode(create_graph):
             seeds = {x._edge(): t.to(x) for x, t in zip(self.inputs, directions, strict=True)}
             found = push_forward(seeds, [y._edge() for y in self.outputs])
-        results = map(_or_zeros, found, self.outputs)
+        results = map(or_zeros, found, self.outputs)
         return rebuild(self._output, (t._new_handle(linked=create_graph) for t in results))
-
-
-def _or_zeros(found: Tensor | None, like: Tensor) -> Tensor:
-    return zeros_like(like) if found is None else found
 
 
 def _in_order_of(tree: Any, given: Any) -> Any:
     """`given`, with the keys of its dicts in the order that `tree` has them."""
     if isinstance(tree, dict) and isinstance(given, dict):
         return [_in_order_of(value, given.get(key)) for key, value in tree.items()]
-    if (
-        isinstance(tree, tuple | list)
-        and isinstance(given, tuple | list)
-        and len(tree) == len(given)
-    ):
+    are_sequences = isinstance(tree, tuple | list) and isinstance(given, tuple | list)
+    if are_sequences and len(tree) == len(given):
         return list(map(_in_order_of, tree, given))
     return given
 

@@ -26,9 +26,8 @@ def uniform_(
     require_floats("uniform_", input)
     if not a <= b:
         raise RuntimeError(f"uniform_: expected a range from low to high, got {a} to {b}")
-    return input.copy_(
-        _like(input, a + (b - a) * draw_uniform(input.shape, input.dtype, generator))
-    )
+    fractions = draw_uniform(input.shape, input.dtype, generator)
+    return input.copy_(_like(input, a + (b - a) * fractions))
 
 
 def normal_(

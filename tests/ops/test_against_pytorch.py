@@ -131,7 +131,7 @@ def test_integers_and_bools(entries, backend):
 @pytest.mark.not_on_portable
 def test_inputs_that_are_not_contiguous(entries, backend):
     faults = Faults()
-    for form in [forms_of(entry)[0] for entry in entries if entry.name not in NEED_CONTIGUITY]:
+    for form in first_forms(entry for entry in entries if entry.name not in NEED_CONTIGUITY):
         for call in calls_for(form, backend, smooth_only=True):
             with faults.of(form, call):
                 compare(form, call, backend.name, "float32", strided)
@@ -168,7 +168,7 @@ def test_parameters_have_the_names_that_pytorch_uses(entries):
 
 def test_no_op_changes_its_inputs_unless_it_says_so(entries):
     faults = Faults()
-    for form in [forms_of(entry)[0] for entry in entries if "batch_norm" not in entry.name]:
+    for form in first_forms(entry for entry in entries if "batch_norm" not in entry.name):
         for call in [call for call in form.calls() if not call.kwargs.get("inplace")]:
             with faults.of(form, call):
                 arrays = arrays_for(call, "float64")

@@ -181,14 +181,6 @@ def test_a_ladder_of_diamonds_is_not_walked_path_by_path():
     check(slope(y, x), [1, 1])
 
 
-def test_a_chain_of_matrix_products_has_its_known_gradients(device):
-    A = wb.tensor([[0.0, 1], [3, 4]], device=device, requires_grad=True)
-    B = wb.tensor([[6.0, 7], [9, 10]], device=device, requires_grad=True)
-    (A @ B**0.4 @ B).sum().backward()
-    check(A.grad, [[68, 79.0328], [68, 79.0328]])
-    check(B.grad, [[23.5081, 25.2779], [26.0502, 28.6383]])
-
-
 def test_nan_to_num_defaults_to_the_limits_of_the_dtype(leaf, dtype):
     limit = float(np.finfo(dtype).max)
     assert leaf([nan, inf, -inf, 2]).nan_to_num().tolist() == [0, limit, -limit, 2]

@@ -34,13 +34,11 @@ def push_forward(seeds: Mapping[Edge, Tensor], outputs: Sequence[Edge]) -> list[
             continue
         leaving = node.push_forward(arriving)
         if leaving is None:
-            leaving = _transpose(
-                node, arriving, [(node, i) in used for i in range(len(node.outputs))]
-            )
-        for index, (tangent, (shape, dtype, _)) in enumerate(
-            zip(leaving, node.outputs, strict=True)
-        ):
+            is_used = [(node, index) in used for index in range(len(node.outputs))]
+            leaving = _transpose(node, arriving, is_used)
+        for index, tangent in enumerate(leaving):
             if tangent is not None:
+                shape, dtype, _ = node.outputs[index]
                 tangent = tangent.to(BY_NUMPY[dtype])
                 tangents[node, index] = tangent if tangent.shape == shape else tangent.expand(shape)
     return [tangents.get(edge) for edge in outputs]

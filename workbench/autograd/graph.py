@@ -195,3 +195,8 @@ def reachable(roots: Iterable[GradFn], oldest: int = 0) -> list[GradFn]:
                 found.add(node)
                 stack.append(node)
     return sorted(found, key=lambda node: node.serial_number)
+
+
+def or_zeros(gradient: Tensor | None, like: Tensor) -> Tensor:
+    """Among `Gradients`, None stands for zeros."""
+    return like._filled(0) if gradient is None else gradient

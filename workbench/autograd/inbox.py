@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 class Inbox:
-    """Whatever uses a value is newer than the node that made it. So when a node is the newest one
+    """Hands out the newest node first.
+
+    Whatever uses a value is newer than the node that made it. So when a node is the newest one
     waiting, nothing more can arrive for it.
     """
 

@@ -77,7 +77,9 @@ class Op(GradFn):
                 if first is None:
                     first = x
                 elif x._backend is not first._backend:
-                    raise self._device_error(first._backend, x._backend)
+                    raise mixed_devices_error(
+                        type(self).__name__.lower(), first._backend, x._backend
+                    )
                 tracked = tracked or x._requires_grad
                 x = x._array
             arrays.append(x)
@@ -130,7 +132,7 @@ class Op(GradFn):
         # Worked out on request, since most graphs are never looked at.
         read, places = self._read_by_needed_rules().difference(self._numbers), {}
         for name, (node, index) in zip(self._input_names, self.next_functions, strict=False):
-            if name in read:  # The constants of a bare node are laid out as its output is.
+            if name in read:  # A shortcut lists no `_constants`: they are laid out as its output.
                 layout = node.outputs[index] if node else self._constants.get(name, self.outputs[0])
                 places[name] = Place(layout, (node, index))
         for index, (name, layout) in enumerate(zip(self.output_names, self.outputs, strict=True)):
@@ -151,27 +153,25 @@ class Op(GradFn):
     def push_forward(self, tangents: Gradients) -> Gradients | None:
         moving = [(position, t) for position, t in enumerate(tangents) if t is not None]
         if self.kind == "pointwise":  # The Jacobian is diagonal, so it is its own transpose.
-            shape = self.outputs[0][0]
-            terms = [
-                self.backward([t.expand(shape)], [i == position for i in range(len(tangents))])[
-                    position
-                ]
-                for position, t in moving
-            ]
+            terms = [self._scaled_by_slope(position, t) for position, t in moving]
         elif self.kind == "bilinear":
-            terms = [self._again(len(tangents), {position: t}) for position, t in moving]
-        elif self.kind == "linear" and len(moving) + len(self.saved) == len(tangents):
-            terms = [self._again(len(tangents), dict(moving))]
+            terms = [self._again({position: t}) for position, t in moving]
+        elif self.kind == "linear" and len(moving) + len(self.places()) == len(tangents):
+            terms = [self._again(dict(moving))]
         else:
             return None
         found = [term for term in terms if term is not None]
         return [sum(found[1:], found[0]) if found else None]
 
-    def _again(self, count: int, replaced: dict[int, Tensor]) -> Tensor:
+    def _scaled_by_slope(self, position: int, tangent: Tensor) -> Tensor | None:
+        shape, _, _ = self.outputs[0]
+        only_this = [each == position for each in range(len(self.next_functions))]
+        return self.backward([tangent.expand(shape)], only_this)[position]
+
+    def _again(self, replaced: dict[int, Tensor]) -> Tensor:
         """This op once more, with some inputs replaced and the others as they were saved."""
-        inputs = [
-            replaced[i] if i in replaced else self._read(self._input_names[i]) for i in range(count)
-        ]
+        names = enumerate(self.input_names())
+        inputs = [replaced[i] if i in replaced else self._read(name) for i, name in names]
         return self.run_again(*inputs)[0]
 
     def run_again(self, *inputs: Any) -> Sequence[Tensor]:
@@ -197,11 +197,12 @@ class Op(GradFn):
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
         return {field.name: getattr(self, field.name) for field in fields} | dict(self._numbers)
 
-    def _device_error(self, one: Backend, another: Backend) -> RuntimeError:
-        return RuntimeError(
-            f"{type(self).__name__.lower()}: expected all tensors on one device, got {one.name} "
-            f'and {another.name}. Move one of them, as in x.to("{another.name}")'
-        )
+
+def mixed_devices_error(caller: str, one: Backend, another: Backend) -> RuntimeError:
+    return RuntimeError(
+        f"{caller}: expected all tensors on one device, got {one.name} and {another.name}. "
+        f'Move one of them, as in x.to("{another.name}")'
+    )
 
 
 def on_tensors(forward: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
+from workbench.autograd.op import mixed_devices_error
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Dims, Shape
 
@@ -63,6 +64,12 @@ def require_tensor(caller: str, value: object) -> Tensor:
     return value
 
 
+def require_tensors(caller: str, given: Sequence[Any]) -> list[Tensor]:
+    """The tensors of a call that takes either `f(a, b)` or `f([a, b])`."""
+    is_list = len(given) == 1 and isinstance(given[0], tuple | list)
+    return [require_tensor(caller, x) for x in (given[0] if is_list else given)]
+
+
 def require_floats(caller: str, input: Tensor) -> None:
     if not input.dtype.is_floating_point:
         raise RuntimeError(
@@ -73,10 +80,7 @@ def require_floats(caller: str, input: Tensor) -> None:
 def require_one_device(caller: str, first: Tensor, *others: Tensor) -> None:
     for other in others:
         if other._backend is not first._backend:
-            raise RuntimeError(
-                f"{caller}: expected all tensors on one device, got {first.device} and "
-                f'{other.device}. Move one of them, as in x.to("{other.device}")'
-            )
+            raise mixed_devices_error(caller, first._backend, other._backend)
 
 
 def as_int(caller: str, what: str, value: Any) -> int:

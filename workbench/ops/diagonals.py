@@ -32,9 +32,8 @@ def tril(input: Tensor, diagonal: int = 0) -> Tensor:
 @tensor_function
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros below the diagonal. A positive `diagonal` is above the main one."""
-    return input.masked_fill(
-        _on_or_below("triu", input, as_int("triu", "diagonal", diagonal) - 1), 0
-    )
+    below = _on_or_below("triu", input, as_int("triu", "diagonal", diagonal) - 1)
+    return input.masked_fill(below, 0)
 
 
 @tensor_function
@@ -49,9 +48,8 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     row, column = max(-as_int("diagonal", "offset", offset), 0), max(offset, 0)
     count = max(min(rows - row, columns - column), 0)
     first, step = row * columns + column, columns + 1
-    return reshaped_view(matrices, (*batch, rows * columns))[
-        ..., first : first + count * step : step
-    ]
+    flat = reshaped_view(matrices, (*batch, rows * columns))
+    return flat[..., first : first + count * step : step]
 
 
 def diagonal_matrices(vectors: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.dtypes import bool_, promote
-from workbench.ops.arguments import require_one_device, require_tensor
+from workbench.ops.arguments import require_one_device, require_tensors
 from workbench.ops.operands import result_type
 from workbench.ops.shape import reshaped
 
@@ -39,10 +39,7 @@ class _Labelled(NamedTuple):
 
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Multiply the operands, and sum over the labels that the output lacks: "ij,jk->ik"."""
-    given = (
-        operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
-    )
-    tensors = [require_tensor("einsum", x) for x in given]
+    tensors = require_tensors("einsum", operands)
     if not isinstance(equation, str):
         raise TypeError(f'einsum: expected an equation such as "ij,jk->ik", got {equation!r:.40}')
     inputs, output = _parse(equation, tensors)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from workbench.autograd.graph import Gradients
+from workbench.autograd.graph import Gradients, or_zeros
 from workbench.backends.protocol import Array
 from workbench.ops.diagonals import diagonal_matrices
 from workbench.ops.joining import cat, pad
@@ -21,10 +21,6 @@ if TYPE_CHECKING:
 def _mirrored_lower(x: Tensor) -> Tensor:
     """The symmetric matrix with the lower triangle of `x`."""
     return x.tril() + x.tril(-1).mT
-
-
-def _or_zeros(upstream: Tensor | None, output: Tensor) -> Tensor:
-    return output._filled(0) if upstream is None else upstream
 
 
 def _gaps(values: Tensor) -> Tensor:
@@ -78,7 +74,7 @@ class Qr(MatrixOp):
         return self.decompose("qr", input)
 
     def backward_input(self, upstream: Gradients, Q: Tensor, R: Tensor) -> Tensor:
-        of_Q, of_R, k = _or_zeros(upstream[0], Q), _or_zeros(upstream[1], R), R.shape[-2]
+        of_Q, of_R, k = or_zeros(upstream[0], Q), or_zeros(upstream[1], R), R.shape[-2]
         square, of_square, rest, of_rest = R[..., :k], of_R[..., :k], R[..., k:], of_R[..., k:]
         of_Q = of_Q + Q @ rest @ of_rest.mT
         left = of_Q + Q @ _mirrored_lower(square @ of_square.mT - of_Q.mT @ Q)
@@ -112,7 +108,7 @@ class Eigh(MatrixOp):
         self, upstream: Gradients, eigenvalues: Tensor, eigenvectors: Tensor
     ) -> Tensor:
         of_values, of_vectors = upstream
-        middle = diagonal_matrices(_or_zeros(of_values, eigenvalues))
+        middle = diagonal_matrices(or_zeros(of_values, eigenvalues))
         if of_vectors is not None:  # Only this term is undefined where eigenvalues repeat.
             middle = middle + _skew(eigenvectors.mT @ of_vectors) / (2 * _gaps(eigenvalues))
         return eigenvectors @ middle @ eigenvectors.mT
@@ -150,7 +146,7 @@ class Svd(MatrixOp):
 
     def backward_input(self, upstream: Gradients, U: Tensor, S: Tensor, Vh: Tensor) -> Tensor:
         of_U, of_S, of_Vh = upstream
-        gradient = U * _or_zeros(of_S, S).unsqueeze(-2) @ Vh
+        gradient = U * or_zeros(of_S, S).unsqueeze(-2) @ Vh
         if of_U is not None:
             gradient = gradient + _turning(U, of_U, S) @ Vh
         if of_Vh is not None:

@@ -21,7 +21,7 @@ from workbench.ops.arguments import (
 )
 from workbench.ops.joining import cat, pad
 from workbench.ops.operands import OperandLike, as_operand, constant, convert
-from workbench.ops.shape import reshaped
+from workbench.ops.shape import at_least_1d, reshaped
 from workbench.ops.slicing import existing_dim
 
 if TYPE_CHECKING:
@@ -89,10 +89,8 @@ class Index(Op):
 def put(input: Tensor, start: int, stop: int, index: NDArray[Any], values: Tensor) -> Tensor:
     """`input` with `values` at the places that Index would take. Of repeats, the last one stays."""
     before, length, after = Index(input.shape, start, stop).folded()
-    old, new = (
-        reshaped(input, (before, length, after)),
-        reshaped(values, (before, index.size, after)),
-    )
+    old = reshaped(input, (before, length, after))
+    new = reshaped(values, (before, index.size, after))
     source = np.arange(length)
     np.maximum.at(source, index.ravel(), length + np.arange(index.size))
     both = cat([old, new], 1)
@@ -119,13 +117,9 @@ def _checked_index(caller: str, input: Tensor, dim: int, index: Tensor) -> Tenso
     return index.long()
 
 
-def _at_least_1d(x: Tensor) -> Tensor:
-    return reshaped(x, x.shape or (1,))
-
-
 def _corner(caller: str, x: Tensor, index: Tensor, whole_dim: int | None) -> Tensor:
     """The part of `x` that `index` covers, with all of `whole_dim`."""
-    x, sizes = _at_least_1d(x), index.shape or (1,)
+    x, sizes = at_least_1d(x), index.shape or (1,)
     shape = tuple(x.shape[d] if d == whole_dim else size for d, size in enumerate(sizes[: x.ndim]))
     if len(sizes) != x.ndim or any(a > b for a, b in zip(shape, x.shape, strict=True)):
         raise RuntimeError(
@@ -141,7 +135,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     dim = one_dim("gather", dim, input.shape)
     index = _checked_index("gather", input, dim, index)
     source = _corner("gather", input, index, dim)
-    return reshaped(Gather(dim, source.shape[dim])(source, _at_least_1d(index)), index.shape)
+    return reshaped(Gather(dim, source.shape[dim])(source, at_least_1d(index)), index.shape)
 
 
 @tensor_function
@@ -166,7 +160,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     index = _checked_index("index_select", input, dim, index)
     if index.ndim > 1:
         raise IndexError(f"index_select: the index has shape {index.shape}; use a vector, or x[i]")
-    taken = Index(input.shape, dim, dim + 1)(input, _at_least_1d(index))
+    taken = Index(input.shape, dim, dim + 1)(input, at_least_1d(index))
     return taken if input.ndim else taken.reshape(())
 
 
@@ -175,7 +169,7 @@ def _scattered(
 ) -> tuple[int, Tensor, Tensor]:
     """The checked dim and index, and the values to place, shaped like the index."""
     dim = one_dim(caller, dim, input.shape)
-    index = _at_least_1d(_checked_index(caller, input, dim, index))
+    index = at_least_1d(_checked_index(caller, input, dim, index))
     _corner(caller, input, index, dim)
     values = as_operand(caller, src, input)
     if not is_tensor(values):
@@ -217,9 +211,8 @@ def _summed_into(input: Tensor, dim: int, index: Tensor, values: Tensor) -> Tens
     summable = values.long() if values.dtype.name == "bool" else values
     sums = ScatterAdd(dim, shape[dim])(summable, index).to(input.dtype)
     if sums.shape != shape:
-        sums = pad(
-            sums, [n for d in reversed(range(len(shape))) for n in (0, shape[d] - sums.shape[d])]
-        )
+        missing = [size - covered for size, covered in zip(shape, sums.shape, strict=True)]
+        sums = pad(sums, [side for count in reversed(missing) for side in (0, count)])
     return input + reshaped(sums, input.shape)
 
 

@@ -19,7 +19,7 @@ from workbench.ops.arguments import (
     without_dims,
 )
 from workbench.ops.operands import convert, result_type
-from workbench.ops.shape import reshaped
+from workbench.ops.shape import at_least_1d, reshaped
 from workbench.ops.slicing import CopySlices, along
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join side by side: vectors end to end, and anything else along dim 1."""
-    parts = [reshaped(x, x.shape or (1,)) for x in _of_one_dtype("hstack", tensors)]
+    parts = [at_least_1d(x) for x in _of_one_dtype("hstack", tensors)]
     return _joined("hstack", parts, min(parts[0].ndim - 1, 1))
 
 

@@ -25,6 +25,7 @@ _TROUBLE = {
     "solve": "the matrix is singular; a small multiple of the identity added to it may help",
     "cholesky": "the matrix is not positive-definite; add a small multiple of the identity",
 }
+_NO_CONVERGENCE = "it did not converge; look for NaN or Inf in the input"
 
 
 class MatrixOp(Op):
@@ -35,9 +36,7 @@ class MatrixOp(Op):
         try:
             return self.backend.decompose(function, *matrices)
         except np.linalg.LinAlgError:
-            trouble = _TROUBLE.get(
-                function, "it did not converge; look for NaN or Inf in the input"
-            )
+            trouble = _TROUBLE.get(function, _NO_CONVERGENCE)
             name = type(self).__name__.lower()
             raise LinAlgError(f"linalg.{name} of shape {matrices[0].shape}: {trouble}") from None
 

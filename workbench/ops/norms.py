@@ -91,9 +91,8 @@ def vector_norm(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """(Σ|x|^ord)^(1/ord) over `dim`, or over everything."""
-    return _norm(
-        "linalg.vector_norm", require_tensor("linalg.vector_norm", x), ord, dim, keepdim, dtype
-    )
+    caller = "linalg.vector_norm"
+    return _norm(caller, require_tensor(caller, x), ord, dim, keepdim, dtype)
 
 
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:

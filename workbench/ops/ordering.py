@@ -23,7 +23,7 @@ from workbench.ops.gathering import ScatterAdd
 from workbench.ops.operands import aligned, widened
 from workbench.ops.piecewise import maximum, minimum
 from workbench.ops.reduction import Reduction, reduction_settings
-from workbench.ops.shape import reshaped
+from workbench.ops.shape import at_least_1d, reshaped
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -160,7 +160,7 @@ def _pick(
     op: type[Pick], caller: str, input: Tensor, dim: int, keepdim: bool, *more: Any
 ) -> Picked:
     dim = one_dim(caller, dim, input.shape)
-    source = _ordered(reshaped(input, input.shape or (1,)))
+    source = _ordered(at_least_1d(input))
     if not issubclass(op, Sort):
         _require_elements(caller, source, (dim,))
     keepdim = as_flag(caller, "keepdim", keepdim)

@@ -11,7 +11,7 @@ from workbench.ops.arguments import one_dim, tensor_function
 from workbench.ops.joining import pad
 from workbench.ops.operands import widened
 from workbench.ops.reduction import Reduction, as_accumulated, reduction_settings
-from workbench.ops.shape import reshaped
+from workbench.ops.shape import at_least_1d, reshaped
 
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
@@ -63,7 +63,7 @@ def _running(
 ) -> Tensor:
     caller = op.__name__.lower()
     dim = one_dim(caller, dim, input.shape)
-    source = reshaped(as_accumulated(caller, input, dtype), input.shape or (1,))
+    source = at_least_1d(as_accumulated(caller, input, dtype))
     return reshaped(op(dim)(source), input.shape)
 
 

@@ -65,9 +65,8 @@ def movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
         )
     arriving = dict(zip(places, moved, strict=True))
     others = (dim for dim in range(input.ndim) if dim not in moved)
-    return input.permute(
-        [arriving[d] if d in arriving else next(others) for d in range(input.ndim)]
-    )
+    order = [arriving[dim] if dim in arriving else next(others) for dim in range(input.ndim)]
+    return input.permute(order)
 
 
 def reversed_dims(input: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from workbench.ops.arguments import (
     one_dim,
     require_one_device,
     require_tensor,
+    require_tensors,
     tensor_function,
 )
 from workbench.ops.gathering import Index
@@ -77,8 +78,7 @@ def meshgrid(
     *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
 ) -> tuple[Tensor, ...]:
     """Each vector's coordinate at every point of their grid. "xy" swaps the first two dims."""
-    given = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
-    vectors = [require_tensor("meshgrid", x) for x in given]
+    vectors = require_tensors("meshgrid", tensors)
     if not vectors or any(x.ndim > 1 for x in vectors) or indexing not in (None, "ij", "xy"):
         raise RuntimeError(
             f'meshgrid: expected vectors, and indexing "ij" or "xy"; got shapes '

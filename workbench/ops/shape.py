@@ -55,6 +55,10 @@ def reshaped(input: Tensor, shape: Shape) -> Tensor:
     return input if input.shape == shape else Reshape(input.shape, shape)(input)
 
 
+def at_least_1d(input: Tensor) -> Tensor:
+    return reshaped(input, input.shape or (1,))
+
+
 def reshaped_view(input: Tensor, shape: Shape) -> Tensor:
     return take_view(input, partial(Reshape, input.shape, shape))
 

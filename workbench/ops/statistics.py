@@ -194,18 +194,16 @@ def _spread(
     correction = int(correction) if correction == int(correction) else float(correction)
 
     node = op(*reduction_settings(caller, input, dim, keepdim), correction)
-    _divisor(caller, node.count, correction)
+    _warn_if_no_freedom(caller, node.count, correction)
     return node.apply(input)
 
 
-def _divisor(caller: str, count: int, correction: float) -> float:
-    """max(N − c, 0), with a warning if it is 0."""
+def _warn_if_no_freedom(caller: str, count: int, correction: float) -> None:
     if count <= correction:
         warn(
             f"{caller}: N = {count} with correction = {correction} leaves no degrees of "
             "freedom, so the result is Inf or NaN. Use more elements or a smaller correction"
         )
-    return max(count - correction, 0)
 
 
 @tensor_function
@@ -268,5 +266,6 @@ def cov(input: Tensor, *, correction: float = 1) -> Tensor:
     input = as_floats("cov", input)
     rows = widened(input if input.ndim == 2 else input.reshape(1, -1))
     deviations = deviation(rows, (1,))
-    divisor = _divisor("cov", rows.shape[1], correction)
+    _warn_if_no_freedom("cov", rows.shape[1], correction)
+    divisor = max(rows.shape[1] - correction, 0)
     return (deviations @ deviations.T / divisor).squeeze().to(input.dtype)

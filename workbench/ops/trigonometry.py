@@ -129,9 +129,8 @@ def _over_squared_radius(a: Tensor, b: Tensor) -> Tensor:
 
 def atan2(input: Tensor, other: Tensor) -> Tensor:
     """The angle of the point (other, input), from −π to π."""
-    return Atan2()(
-        *pair("atan2", require_tensor("atan2", input), require_tensor("atan2", other), floats=True)
-    )
+    a, b = require_tensor("atan2", input), require_tensor("atan2", other)
+    return Atan2()(*pair("atan2", a, b, floats=True))
 
 
 class Sinh(UnaryOp):

@@ -49,7 +49,7 @@ class Checkpoint(GradFn):
 
     def run(self) -> Any:
         result, nodes = self._trace(self._call)
-        # From here on the arguments live in `saved` alone, so that backward can release them.
+        # From here on the arguments live in `arrays` alone, so that backward can release them.
         self._call = rebuild(self._call, (x._filled(0, ()) for x in tensors_in(self._call)))
         self._nodes = nodes
         for node in nodes:
@@ -74,12 +74,12 @@ class Checkpoint(GradFn):
             result = self._function(*args, **kwargs)
         roots = [node for y in tensors_in(result) if (node := y.grad_fn) is not None]
         made = (node for node in reachable(roots, first) if node.serial_number >= first)
-        return result, [node for node in made if node.saved and not node.checkpointed]
+        return result, [node for node in made if node.places() and not node.checkpointed]
 
     def recompute(self) -> None:
         if not any(node.checkpointed for node in self._nodes):
             return
-        inputs = [self.unpack(name, linked=True) for name in self.saved]
+        inputs = [self.unpack(name, linked=True) for name in self._places]
         now = default_generator.get_state()
         default_generator.set_state(self._random_state or now)
         try:
