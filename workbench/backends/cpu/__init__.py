@@ -1,1 +1,1 @@
-"""The cpu device: NumPy, with numba kernels for the statistics of large tensors."""
+"""The cpu device: NumPy, with numba kernels for large tensors."""

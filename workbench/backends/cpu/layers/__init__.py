@@ -1,5 +1,5 @@
-"""The fused layers, each twice: in NumPy, and in a `large_` module as numba loops for float32.
+"""The fused layers in NumPy. Some have a `large_` twin with the same functions, as numba loops.
 
-A pair of modules has the same functions. The size of a tensor alone chooses between them, so a
-seeded run gives the same numbers whatever has been loaded before.
+Size and dtype alone choose between the two, so a seeded run gives the same numbers whatever has
+been loaded before.
 """

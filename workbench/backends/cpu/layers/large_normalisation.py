@@ -1,9 +1,11 @@
-"""The functions of `normalisation.py` as numba loops. Sums along a slice are taken in float64.
+"""The functions of `normalisation.py` as numba loops.
 
 Threads share blocks of `height` rows. The blocks depend on the shape alone, and so do the results.
 """
 
 import math
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from workbench.backends.cpu.layers.normalisation import Gradients, Scores, is_in
 from workbench.backends.cpu.memory import aligned_empty
 from workbench.backends.cpu.statistics import Floats
 
-TALLEST_BLOCK = 256  # Sums down a block's columns are taken in float32.
+TALLEST_BLOCK, LONGEST_RUN = 256, 4096  # The most terms in a float32 sum, down and along.
 SHORTEST_RUN, NARROWEST_ROW = 128, 512
 
 
@@ -22,6 +24,12 @@ def _blocks(rows: int) -> tuple[int, int]:
     """How many blocks there are, and their height. Each has totals of its own, so few are flat."""
     height = min(TALLEST_BLOCK, max(math.ceil(rows / 16), min(16, math.ceil(rows / 2))))
     return math.ceil(rows / height), height
+
+
+def _zeros(*shape: int) -> Floats:
+    zeros = aligned_empty(shape, SINGLE)
+    zeros.fill(0)
+    return zeros
 
 
 def _or_all(value: float, given: Floats | None, count: int) -> Floats:
@@ -33,11 +41,11 @@ def _or_all(value: float, given: Floats | None, count: int) -> Floats:
 
 @compiled()
 def _minus(value: float, centre: float) -> float:
-    return np.float64(value) - np.float64(centre)
+    return value - centre
 
 
 @compiled()
-def _score(value: float, centre: float, residual: float, scale: float) -> float:
+def _score(value: Any, centre: Any, residual: Any, scale: Any) -> Any:
     return (value - centre - residual) * scale
 
 
@@ -48,7 +56,7 @@ def _score(value: float, centre: float, residual: float, scale: float) -> float:
 def _moments(x: Floats, i: int, origin: float) -> tuple[float, float]:
     first = second = 0.0
     for j in range(x.shape[1]):
-        d = _minus(x[i, j], origin)
+        d = _minus(np.float64(x[i, j]), origin)
         first += d
         second += d * d
     return first / x.shape[1], second / x.shape[1]
@@ -60,12 +68,12 @@ def _rows_block(
 ) -> None:
     for i in range(len(x)):
         # The first element is at most √N deviations from the mean, so few digits cancel.
-        origin = x[i, 0] if centred else np.float32(0)
+        origin = np.float64(x[i, 0]) if centred else 0.0
         shift, square = _moments(x, i, origin)
         shift = shift if centred else 0.0
         variance = square - shift * shift
         centre = np.float32(origin + shift)
-        residual = np.float32(_minus(origin, centre) + shift)
+        residual = np.float32(origin - centre + shift)
         scale = np.float32(1 / np.sqrt(variance + eps))
         table[0, i], table[1, i], table[2, i], table[3, i] = centre, residual, scale, variance
         for j in range(x.shape[1]):
@@ -100,16 +108,19 @@ def _rows_backward_block(
     for i in range(len(x)):
         centre, residual, scale = table[0, i], table[1, i], table[2, i]
         plain = scored = 0.0
-        for j in range(width):
-            term = g[i, j] * _score(x[i, j], centre, residual, scale)
-            plain += g[i, j] * weight[j]
-            scored += term * weight[j]
-            of_weight[j] += term
-            of_bias[j] += g[i, j]
+        for start in range(0, width, LONGEST_RUN):
+            run_plain = run_scored = np.float32(0)
+            for j in range(np.uint64(start), np.uint64(min(start + LONGEST_RUN, width))):
+                h = g[i, j] * weight[j]
+                run_plain += h
+                run_scored += h * _score(x[i, j], centre, residual, scale)
+            plain, scored = plain + np.float64(run_plain), scored + np.float64(run_scored)
         mean, slope = np.float32(plain / width if centred else 0), np.float32(scored / width)
         for j in range(width):
-            z = _score(x[i, j], centre, residual, scale)
-            out[i, j] = _score(g[i, j] * weight[j], mean, z * slope, scale)
+            upstream, z = g[i, j], _score(x[i, j], centre, residual, scale)
+            out[i, j] = _score(upstream * weight[j], mean, z * slope, scale)
+            of_weight[j] += upstream * z
+            of_bias[j] += upstream
 
 
 @compiled(threaded=True)
@@ -126,7 +137,7 @@ def rows_backward(
     g: Floats, x: Floats, weight: Floats | None, scores: Scores, centred: bool
 ) -> Gradients:
     (blocks, height), width = _blocks(len(x)), x.shape[1]
-    out, sums = aligned_empty(x.shape, SINGLE, x), np.zeros((blocks, 2, width), SINGLE)
+    out, sums = aligned_empty(x.shape, SINGLE, x), _zeros(blocks, 2, width)
     weight, table = _or_all(1, weight, width), np.array(scores[:3])
     threads.run(_rows_backward, x, g, weight, centred, table, out, sums, height)
     of_weight, of_bias = sums.sum(axis=0, dtype=DOUBLE).astype(SINGLE)
@@ -140,48 +151,43 @@ def rows_backward(
 
 class _Layout:
     def __init__(self, outer: int, channels: int, inner: int) -> None:
-        self.channels, self.inner, self.by_runs = channels, inner, inner >= SHORTEST_RUN
+        self.by_runs = inner >= SHORTEST_RUN
         group = math.ceil(NARROWEST_ROW / (channels * inner))
-        self.width = inner if self.by_runs else group * channels * inner
-        self.blocks, height = _blocks(math.ceil(outer * channels * inner / self.width))
-        self.cuts = self.by_runs, self.width, height
+        self.lanes = (1, channels, 1) if self.by_runs else (group, channels, inner)
+        width = inner if self.by_runs else math.prod(self.lanes)
+        self.blocks, height = _blocks(math.ceil(outer * channels * inner / width))
+        self.cuts = self.by_runs, width, height
 
-    def table(self, *per_channel: Floats | None) -> Floats:
-        table = np.array(per_channel, SINGLE)
-        if self.by_runs or self.width == self.channels:
-            return table
-        return np.tile(table.repeat(self.inner, axis=1), self.width // self.channels // self.inner)
+    def table(self, *per_channel: Floats) -> Floats:
+        table = aligned_empty((len(per_channel), *self.lanes), SINGLE)
+        table[...] = np.array(per_channel)[:, None, :, None]
+        return table.reshape(len(table), -1)
+
+
+_layout = lru_cache(maxsize=256)(_Layout)
 
 
 @compiled()
 def _line_block(
-    x: Floats, g: Floats | None, table: Floats, out: Floats, by_runs: bool, width: int, first: int
+    x: Floats, g: Floats, table: Floats, out: Floats, by_runs: bool, width: int, first: int
 ) -> None:
-    """out = z · slope + shift + g · gain, where the table holds the Scores and then those three."""
-    centre, residual, scale = table[0], table[1], table[2]
-    slope, shift, gain = table[3], table[4], table[5]
+    """out = (x − centre) · slope + shift + g · gain, with those four in the table, or else no g."""
+    centre, slope, shift, gain, has_g = table[0], table[1], table[2], table[-1], len(table) == 4
     for i in range(-(-x.size // width)):
         k, start = (first + i) % centre.size, np.uint64(i * width)  # Unsigned: it cannot wrap.
         if by_runs:
-            c, r, s, a, b, h = centre[k], residual[k], scale[k], slope[k], shift[k], gain[k]
+            c, a, b, h = centre[k], slope[k], shift[k], gain[k]
             for at in range(start, start + np.uint64(width)):
-                value = _score(x[at], c, r, s) * a + b
-                out[at] = value if g is None else value + g[at] * h
+                value = (x[at] - c) * a + b
+                out[at] = value + g[at] * h if has_g else value
         else:
             for j in range(np.uint64(min(width, x.size - i * width))):
-                value = _score(x[start + j], centre[j], residual[j], scale[j]) * slope[j] + shift[j]
-                out[start + j] = value if g is None else value + g[start + j] * gain[j]
+                value = (x[start + j] - centre[j]) * slope[j] + shift[j]
+                out[start + j] = value + g[start + j] * gain[j] if has_g else value
 
 
 @compiled(threaded=True)
-def _line(x: Floats, table: Floats, out: Floats, by_runs: bool, width: int, height: int) -> None:
-    for block in each(-(-x.size // (width * height))):
-        a, b = block * height * width, (block + 1) * height * width
-        _line_block(x[a:b], None, table, out[a:b], by_runs, width, block * height)
-
-
-@compiled(threaded=True)
-def _line_with_upstream(
+def _line(
     x: Floats, g: Floats, table: Floats, out: Floats, by_runs: bool, width: int, height: int
 ) -> None:
     for block in each(-(-x.size // (width * height))):
@@ -195,61 +201,62 @@ def channels(
     if (summary := large_statistics.summarise(x, (0, 2))) is None:
         return None
     mean, variance = summary[0], summary[2] / (len(x) * x.shape[2])
-    centre = mean.astype(SINGLE)
+    centre, scale = mean.astype(SINGLE), 1 / np.sqrt(variance + eps)
     residual = mean - centre + summary[1]
-    scores = Scores(centre, *np.array([residual, (variance + eps) ** -0.5, variance], SINGLE))
+    scores = Scores(*np.array([centre, residual, scale, variance], SINGLE))
     if not is_in_range(scores.variance, eps):
         return None
-    layout, y = _Layout(*x.shape), aligned_empty(x.shape, SINGLE, x)
-    weight, bias = _or_all(1, weight, centre.size), _or_all(0, bias, centre.size)
-    table = layout.table(*scores[:3], weight, bias, bias)
-    threads.run(_line, x.ravel(), table, y.ravel(), *layout.cuts)
+    slope = scale if weight is None else scale * weight
+    shift = (0 if bias is None else bias) - residual * slope
+    layout, flat, y = _layout(*x.shape), x.ravel(), aligned_empty(x.shape, SINGLE, x)
+    threads.run(_line, flat, flat, layout.table(centre, slope, shift), y.ravel(), *layout.cuts)
     return y, scores
 
 
 @compiled(reorder=True)
 def _sums_block(
-    x: Floats, g: Floats, table: Floats, sums: Floats, by_runs: bool, width: int, first: int
+    x: Floats, g: Floats, centre: Floats, sums: Floats, by_runs: bool, width: int, first: int
 ) -> None:
-    """Σ g · z and Σ g, for each column of the table."""
-    centre, residual, scale, of_weight, of_bias = table[0], table[1], table[2], sums[0], sums[1]
+    """Σ g · (x − centre) and Σ g, for each of the centres."""
+    products, totals = sums[0], sums[1]
     for i in range(-(-x.size // width)):
         k, start = (first + i) % centre.size, np.uint64(i * width)
         if by_runs:
-            c, r, s, scored, plain = centre[k], residual[k], scale[k], 0.0, 0.0
+            c, product, total = centre[k], 0.0, 0.0
             for at in range(start, start + np.uint64(width)):
-                scored += g[at] * _score(x[at], c, r, s)
-                plain += g[at]
-            of_weight[k] += scored
-            of_bias[k] += plain
+                product += g[at] * _minus(x[at], c)
+                total += g[at]
+            products[k] += product
+            totals[k] += total
         else:
             for j in range(np.uint64(min(width, x.size - i * width))):
-                z = _score(x[start + j], centre[j], residual[j], scale[j])
-                of_weight[j] += g[start + j] * z
-                of_bias[j] += g[start + j]
+                products[j] += g[start + j] * _minus(x[start + j], centre[j])
+                totals[j] += g[start + j]
 
 
 @compiled(threaded=True)
 def _sums(
-    x: Floats, g: Floats, table: Floats, sums: Floats, by_runs: bool, width: int, height: int
+    x: Floats, g: Floats, centre: Floats, sums: Floats, by_runs: bool, width: int, height: int
 ) -> None:
     for block in each(len(sums)):
         a, b = block * height * width, (block + 1) * height * width
-        _sums_block(x[a:b], g[a:b], table, sums[block], by_runs, width, block * height)
+        _sums_block(x[a:b], g[a:b], centre, sums[block], by_runs, width, block * height)
 
 
 def channels_backward(g: Floats, x: Floats, weight: Floats | None, scores: Scores) -> Gradients:
-    layout, flat = _Layout(*x.shape), (x.ravel(), g.ravel())
-    table = layout.table(*scores[:3])
-    parts = np.zeros((layout.blocks, 2, table.shape[1]), SINGLE)
-    threads.run(_sums, *flat, table, parts, *layout.cuts)
+    layout, flat, count = _layout(*x.shape), (x.ravel(), g.ravel()), len(x) * x.shape[2]
+    centre, residual, scale = np.array(scores[:3], DOUBLE)
+    centres = layout.table(centre)[0]
+    parts = _zeros(layout.blocks, 2, centres.size)
+    threads.run(_sums, *flat, centres, parts, *layout.cuts)
     sums = parts.sum(axis=0, dtype=DOUBLE)
-    if table.shape[1] != layout.channels:
-        sums = sums.reshape(2, -1, layout.channels, layout.inner).sum(axis=(1, 3))
+    if centres.size > centre.size:
+        sums = sums.reshape(2, *layout.lanes).sum(axis=1).sum(axis=2)
+    of_weight, of_bias = (sums[0] - residual * sums[1]) * scale, sums[1]
 
-    gain = scores.scale if weight is None else scores.scale * weight
-    table = layout.table(*scores[:3], *(sums * gain / -(len(x) * x.shape[2])), gain)
-    out = aligned_empty(x.shape, SINGLE, x)
-    threads.run(_line_with_upstream, *flat, table, out.ravel(), *layout.cuts)
-    of_weight, of_bias = sums.astype(SINGLE)
-    return out, of_weight, of_bias
+    gain = scale if weight is None else scale * weight
+    slope = of_weight * gain * scale / -count
+    shift = of_bias * gain / -count - residual * slope
+    table, out = layout.table(centre, slope, shift, gain), aligned_empty(x.shape, SINGLE, x)
+    threads.run(_line, *flat, table, out.ravel(), *layout.cuts)
+    return out, of_weight.astype(SINGLE), of_bias.astype(SINGLE)

@@ -1,7 +1,7 @@
 """The functions of `softmax.py` as numba loops, for slices that are rows.
 
-A block of rows stays in the cache through several passes. The pass that takes exp runs over the
-whole block, so it fills vectors however short the rows are.
+A block of rows stays in the cache through several passes. Forward, the pass that takes exp runs
+over the whole block, so it fills vectors however short the rows are.
 """
 
 import math
@@ -26,8 +26,6 @@ _LOG_2_REST = math.log(2) - _LOG_2
 @compiled(contract=True)
 def _exp(x: np.float32) -> np.float32:
     """eˣ for x ≤ 0 or NaN, as 2ⁿ · eʳ. Unlike the C library's, it becomes vector instructions."""
-    vanishes = x < f32(-104)
-    x = f32(0) if vanishes else x
     # Adding 1.5 · 2²³ rounds to a whole number, and leaves that number in the lowest bits.
     rounded = f32(x * f32(1 / math.log(2)) + f32(1.5 * 2**23))
     n = rounded - f32(1.5 * 2**23)
@@ -37,13 +35,7 @@ def _exp(x: np.float32) -> np.float32:
         series = series * r + coefficient
     # 2ⁿ comes in two factors, since it may be too small for a normal float.
     power = np.int32((rounded.view(np.int32) + 127 + 64) << 23).view(f32)
-    return f32(0) if vanishes else series * power * f32(2.0**-64)
-
-
-@compiled()
-def _exp_into(x: Floats, out: Floats) -> None:
-    for i in range(x.size):
-        out[i] = _exp(x[i])
+    return f32(0) if x < f32(-104) else series * power * f32(2.0**-64)
 
 
 @compiled()
@@ -62,45 +54,43 @@ def _largest(x: Floats, i: int) -> np.float32:
 
 
 @compiled(reorder=True)
-def _total(a: Floats, b: Floats | None, i: int) -> float:
+def _total(a: Floats, b: Floats | None, i: int) -> np.float32:
     total = 0.0
     for j in range(a.shape[1]):
         total += a[i, j] if b is None else a[i, j] * b[i, j]
-    return total
+    return f32(total)
 
 
 @compiled()
 def _forward_block(x: Floats, log: bool, y: Floats) -> None:
-    (height, width), weights = x.shape, np.empty_like(x)
+    (height, width), largest, flat = x.shape, np.empty(len(x), f32), y.reshape(-1)
     for i in range(height):
-        largest = _largest(x, i)
+        largest[i] = shift = _largest(x, i)
         for j in range(width):
-            y[i, j] = x[i, j] - largest
-    _exp_into(y.reshape(-1), weights.reshape(-1))
+            y[i, j] = x[i, j] - shift
+    for k in range(flat.size):
+        flat[k] = _exp(flat[k])
     for i in range(height):
-        total = f32(_total(weights, None, i))
+        total = _total(y, None, i)
         if log:
-            shift = np.log(total)
+            shift, rest = largest[i], np.log(total)
             for j in range(width):
-                y[i, j] -= shift
+                y[i, j] = x[i, j] - shift - rest
         else:
             for j in range(width):
-                y[i, j] = weights[i, j] / total
+                y[i, j] /= total
 
 
 @compiled()
 def _backward_block(g: Floats, y: Floats, log: bool, out: Floats) -> None:
-    height, width = y.shape
-    if log:
-        _exp_into(y.reshape(-1), out.reshape(-1))
-    for i in range(height):
+    for i in range(len(y)):
         if log:
-            total = f32(_total(g, None, i))
-            for j in range(width):
-                out[i, j] = g[i, j] - out[i, j] * total
+            total = _total(g, None, i)
+            for j in range(y.shape[1]):
+                out[i, j] = g[i, j] - _exp(y[i, j]) * total
         else:
-            total = f32(_total(g, y, i))
-            for j in range(width):
+            total = _total(g, y, i)
+            for j in range(y.shape[1]):
                 out[i, j] = y[i, j] * (g[i, j] - total)
 
 

@@ -15,8 +15,8 @@ from workbench.backends.cpu.statistics import Floats
 
 Gradients = tuple[Floats, Floats, Floats]  # Of the input, the weight and the bias.
 
-# Above this, squares that underflowed are too small to matter.
-LEAST_VARIANCE = {4: 1e-30, 8: 1e-290}
+# From this to its reciprocal, no square is lost, and a gradient may be divided by a variance.
+LEAST_VARIANCE = {4: 1e-20, 8: 1e-200}
 
 
 class Scores(NamedTuple):
