@@ -124,11 +124,11 @@ def test_gradients_returned_in_the_wrong_order():
 def test_a_row_of_check_statistics_is_diagnosed_with_its_device(monkeypatch):
     backward = Var.fused_backward
 
-    def biased_on_wgpu(self, upstream, input):
-        return backward(self, upstream, input) * (0.8 if input.device == "wgpu" else 1)
+    def biased_on_wgpu(self, upstream, saved):
+        bias = 0.8 if self.backend.name == "wgpu" else 1.0
+        return backward(self, self.backend.binary("mul", upstream, bias), saved)
 
     monkeypatch.setattr(Var, "fused_backward", biased_on_wgpu)
-    monkeypatch.setattr(Var, "_rules", ((biased_on_wgpu, ("input",), False),))
     found = wb.check_statistics(normal(5, 3), dim=0, dtypes="float32").diagnosis
     assert found.kind == "scale"
     assert found.message.startswith("For var on wgpu, the gradient for x is 1.25 times too small")

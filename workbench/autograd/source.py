@@ -31,7 +31,7 @@ class _Inside(dict[str, bool]):
 _INSIDE = _Inside()
 
 
-def _user_frame() -> tuple[FrameType, int]:
+def user_frame() -> tuple[FrameType, int]:
     frame, depth = sys._getframe(1), 0
     while _INSIDE[frame.f_code.co_filename] and frame.f_back is not None:
         frame, depth = frame.f_back, depth + 1
@@ -57,4 +57,4 @@ def locate(site: CallSite) -> Source:
 
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
-    warnings.warn(message, UserWarning, stacklevel=_user_frame()[1] + 1)
+    warnings.warn(message, UserWarning, stacklevel=user_frame()[1] + 1)

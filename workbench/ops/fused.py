@@ -1,11 +1,17 @@
 """Ops for whose rules a backend's fused kernel may stand in."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array
+
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor
 
 
 class FusedOp(Op):
@@ -17,11 +23,13 @@ class FusedOp(Op):
         """The kernel's gradient for each input, or None to have the rules run."""
         raise NotImplementedError
 
+    def from_kernel(self, upstream: Tensor | None) -> Gradients | None:
+        if state.recording or upstream is None or self.arrays is None:
+            return None
+        found = self.fused_backward(upstream._current()._array, self.arrays)
+        return found and [
+            each if each is None else self._wrap(each, self.backend) for each in found
+        ]
+
     def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
-        upstream, found = upstreams[0], None
-        if not state.recording and upstream is not None and self.arrays is not None:
-            found = self.fused_backward(upstream._current()._array, self.arrays)
-        if found is None:
-            return super().backward(upstreams, needed)
-        pairs = zip(found, needed, strict=True)
-        return [self._wrap(each, self.backend) if wanted else None for each, wanted in pairs]
+        return self.from_kernel(upstreams[0]) or super().backward(upstreams, needed)

@@ -9,16 +9,16 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from workbench.autograd.grad_mode import is_grad_enabled
 from workbench.autograd.graph import Gradients
 from workbench.autograd.source import warn
 from workbench.backends.geometry import count_along, keepdim_shape
 from workbench.backends.protocol import Array, Dims
 from workbench.dtypes import DTypeLike
 from workbench.ops.arguments import DimsLike, as_flag, require_floats, tensor_function
+from workbench.ops.fused import FusedOp
 from workbench.ops.operands import as_floats, widened
 from workbench.ops.reduction import Reduction, reduction_settings
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from workbench.tensor import Tensor
 
 
-class Statistic(Reduction):
+class Statistic(Reduction, FusedOp):
     @property
     def count(self) -> int:
         return count_along(self.input_shape, self.dims)
@@ -34,9 +34,9 @@ class Statistic(Reduction):
     def settings(self) -> dict[str, object]:
         return super().settings() | {"N": self.count}
 
-    def kept(self, upstream: Tensor) -> Array:
+    def kept(self, upstream: Array) -> Array:
         """The upstream gradient as a fused kernel takes it."""
-        return self.backend.reshape(upstream._array, keepdim_shape(self.input_shape, self.dims))
+        return self.backend.reshape(upstream, keepdim_shape(self.input_shape, self.dims))
 
     def undefined(self, input: Array) -> Array:
         """The result for an empty input, where each slice is 0 / 0."""
@@ -55,10 +55,12 @@ class Mean(Statistic):
         return self.shaped_as_asked(self.backend.mean(input, self.dims))
 
     def backward_input(self, upstream: Tensor) -> Tensor:
-        if is_grad_enabled() or 0 in self.input_shape:
-            return self.spread_back(upstream / self.count)
-        fused = self.backend.mean_backward(self.kept(upstream), self.input_shape, self.dims)
-        return upstream._wrap(fused, self.backend)
+        return self.spread_back(upstream / self.count)
+
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
+        if 0 in self.input_shape:
+            return None
+        return [self.backend.mean_backward(self.kept(upstream), self.input_shape, self.dims)]
 
 
 @tensor_function
@@ -98,14 +100,11 @@ class Spread(Statistic):
     def forward(self, input: Array) -> Array:
         return self.moments(input)[0]
 
-    def can_fuse(self) -> bool:
-        return self.cache is not None and not is_grad_enabled()
-
-    def fused_backward(self, upstream: Tensor, input: Tensor) -> Tensor:
-        fused = self.backend.moments_backward(
-            self.kept(upstream), input._array, self.cache, self.dims, self.divisor, self.root
-        )
-        return upstream._wrap(fused, self.backend)
+    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
+        if self.cache is None:
+            return None
+        g, x = self.kept(upstream), saved["input"]
+        return [self.backend.moments_backward(g, x, self.cache, self.dims, self.divisor, self.root)]
 
 
 def deviation(input: Tensor, dims: Dims) -> Tensor:
@@ -124,8 +123,6 @@ class Var(Spread):
     root = False
 
     def backward_input(self, upstream: Tensor, input: Tensor) -> Tensor:
-        if self.can_fuse():
-            return self.fused_backward(upstream, input)
         g = widened(self.with_dims_kept(upstream))
         return g * (deviation(widened(input), self.dims) / (self.divisor / 2))
 
@@ -136,8 +133,6 @@ class Std(Spread):
     root = True
 
     def backward_input(self, upstream: Tensor, input: Tensor, output: Tensor) -> Tensor:
-        if self.can_fuse():
-            return self.fused_backward(upstream, input)
         g, sigma = widened(self.with_dims_kept(upstream)), widened(self.with_dims_kept(output))
         # Dividing by Inf gives the 0 at a kink, and gives it again at every higher order.
         z_score = deviation(widened(input), self.dims) / sigma.masked_fill(sigma == 0, math.inf)
@@ -155,12 +150,14 @@ class WithMean(Spread):
     def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
         # An unused output adds nothing: not even the NaN of a 0 · Inf.
         of_spread, of_mean = upstreams
-        terms = []
+        term = None
         if of_spread is not None:
-            terms.append(self.backward_input(of_spread, *map(self.unpack, self.places())))
-        if of_mean is not None:
-            terms.append(self.spread_back(of_mean / self.count))
-        return [terms[0] if len(terms) == 1 else terms[0] + terms[1]]
+            saved = map(self.unpack, self.places())
+            (term,) = self.from_kernel(of_spread) or [self.backward_input(of_spread, *saved)]
+        if of_mean is None:
+            return [term]
+        share = self.spread_back(of_mean / self.count)
+        return [share if term is None else term + share]
 
 
 class VarMean(WithMean, Var):

@@ -9,7 +9,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from workbench.autograd.graph import AccumulateGrad, GradFn
-from workbench.autograd.source import CallSite, _user_frame
+from workbench.autograd.source import CallSite, user_frame
 from workbench.nn.modules.calls import calls_ending_at
 from workbench.nn.modules.module import Module
 from workbench.recording.nodes import ModuleCall
@@ -88,7 +88,7 @@ class Names:
 
 def variables_in_scope(function: object = None) -> list[tuple[str, Any]]:
     """What the caller of `record` can name, nearest scope first, and then `function`'s globals."""
-    frame, _ = _user_frame()
+    frame, _ = user_frame()
     scopes = [_locals_of(frame), frame.f_globals, vars(sys.modules["__main__"])]
     if inspect.isfunction(function):
         scopes.append(function.__globals__)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from workbench.autograd.function import FunctionNode
 from workbench.autograd.graph import AccumulateGrad, GradFn
 from workbench.autograd.op import Op
+from workbench.ops.fused import FusedOp
 from workbench.recording.nodes import Source
 
 
@@ -40,7 +41,8 @@ def _code(node: GradFn) -> Source | None:
         return source_of(getattr(node.function, "backward", None))
     whole = type(node).backward
     parts = [rule[0] for rule in node._rules if rule] if isinstance(node, Op) else []
-    return _built_in_source(*parts) if whole is Op.backward else _built_in_source(whole, *parts)
+    is_shared = whole in (Op.backward, FusedOp.backward)  # These only call the parts.
+    return _built_in_source(*parts) if is_shared else _built_in_source(whole, *parts)
 
 
 def source_of(*functions: Any) -> Source | None:
