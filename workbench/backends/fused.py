@@ -1,7 +1,8 @@
 """Kernels for whole layers, which a backend may add to its primitives. They only save time.
 
-On None the op goes on with its own formula, so a kernel may also turn down hard data. The arrays
-are floats, and not empty. Gradients of float16 may be left in float32.
+On None the op goes on with its own formula, so a kernel may also turn down hard data. A backward
+kernel is asked only after its forward one has served. The arrays are floats, and not empty.
+Gradients of float16 may be left in float32.
 """
 
 from __future__ import annotations
@@ -78,16 +79,16 @@ class FusedLayers:
     def normalise_backward(
         self, norm: Norm, upstream: Array, x: Array, weight: Array | None, dims: Dims, cache: object
     ) -> tuple[Array, Array, Array]:
-        """The gradients of x, the weight and the bias. Asked only after `normalise` has served."""
+        """The gradients of x, the weight and the bias."""
         raise NotImplementedError
 
     def softmax(self, x: Array, dim: int, log: bool) -> Array | None:
         """The softmax along `dim`, or its logarithm."""
         return None
 
-    def softmax_backward(self, upstream: Array, y: Array, dim: int, log: bool) -> Array | None:
+    def softmax_backward(self, upstream: Array, y: Array, dim: int, log: bool) -> Array:
         """The gradient of x, from the result y."""
-        return None
+        raise NotImplementedError
 
     def linear(self, x: Array, weight: Array, bias: Array | None) -> Array | None:
         """x @ weightᵀ + bias, with a bias for each row of the weight. They may hold integers."""
@@ -96,10 +97,7 @@ class FusedLayers:
     def linear_backward(
         self, upstream: Array, x: Array | None, weight: Array | None
     ) -> tuple[Array | None, Array | None, Array]:
-        """The gradient of x if the weight is given, of the weight if x is, and of the bias.
-
-        Asked only after `linear` has served.
-        """
+        """The gradient of x if the weight is given, of the weight if x is, and of the bias."""
         raise NotImplementedError
 
     def convolve(self, x: Array, weight: Array, bias: Array | None, sweeps: Sweeps) -> Array | None:
@@ -117,17 +115,14 @@ class FusedLayers:
         return None
 
     def max_pool_backward(self, upstream: Array, indices: Array, sweeps: Sweeps) -> Array:
-        """Asked only after `max_pool` has served."""
         raise NotImplementedError
 
-    def nll(self, x: Array, labels: Array, divisor: int) -> Array | None:
-        """−Σ x[i, labels[i]] / divisor, for a matrix x."""
+    def nll(self, x: Array, labels: Array, mean: bool) -> Array | None:
+        """The sum or the mean of −x[i, labels[i]], for a matrix x."""
         return None
 
-    def nll_backward(
-        self, upstream: Array, labels: Array, classes: int, divisor: int
-    ) -> Array | None:
-        return None
+    def nll_backward(self, upstream: Array, labels: Array, classes: int, mean: bool) -> Array:
+        raise NotImplementedError
 
     def adam(
         self, each: list[tuple[Array, ...]], rates: AdamRates

@@ -1,9 +1,10 @@
-"""Ops for whose rules a backend's fused kernel may stand in."""
+"""Ops for whose formulas a backend's fused kernels may stand in."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import Gradients
@@ -13,18 +14,21 @@ from workbench.backends.protocol import Array
 if TYPE_CHECKING:
     from workbench.tensor import Tensor
 
+Saved: TypeAlias = Mapping[str, Array]
+
 
 class FusedOp(Op):
     """A kernel leaves no graph, so it is asked only when backward is not being recorded."""
 
-    def fused_backward(
-        self, upstream: Array, saved: Mapping[str, Array]
-    ) -> Sequence[Array | None] | None:
+    fused_forward: ClassVar[Callable[..., Any]]  # See `unless_fused`.
+    is_fused = True  # False once the forward kernel has turned the inputs down.
+
+    def fused_backward(self, upstream: Array, saved: Saved) -> Sequence[Array | None] | None:
         """The kernel's gradient for each input, or None to have the rules run."""
         raise NotImplementedError
 
     def from_kernel(self, upstream: Tensor | None) -> Gradients | None:
-        if state.recording or upstream is None or self.arrays is None:
+        if state.recording or upstream is None or self.arrays is None or not self.is_fused:
             return None
         found = self.fused_backward(upstream._current()._array, self.arrays)
         return found and [
@@ -33,3 +37,16 @@ class FusedOp(Op):
 
     def backward(self, upstreams: Gradients, needed: Sequence[bool]) -> Gradients:
         return self.from_kernel(upstreams[0]) or super().backward(upstreams, needed)
+
+
+def unless_fused(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `forward` try `fused_forward` first. If that gives None, formulas serve both passes."""
+
+    @functools.wraps(forward)
+    def run(self: FusedOp, *arrays: Array) -> Any:
+        if (result := self.fused_forward(*arrays)) is not None:
+            return result
+        self.is_fused = False
+        return forward(self, *arrays)
+
+    return run

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 from workbench.autograd.op import on_tensors
@@ -17,7 +16,7 @@ from workbench.ops.arguments import (
     require_tensor,
     tensor_function,
 )
-from workbench.ops.fused import FusedOp
+from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.joining import stack
 from workbench.ops.operands import as_floats, pair, widened
 from workbench.ops.reduction import Reduction, reduction_settings
@@ -32,24 +31,16 @@ def _largest(x: Tensor, dims: Dims) -> Tensor:
 
 
 class SoftmaxOp(FusedOp):
-    """Lets the backend's fused kernels stand in for a subclass's `composed` and its rule."""
-
     dims: Dims
     log: ClassVar[bool]
-    composed: ClassVar[Callable[..., Array]]
 
-    def can_fuse(self, x: Array) -> bool:
-        return len(self.dims) == 1 and 0 not in x.shape
-
-    def forward(self, input: Array) -> Array:
-        y = self.backend.softmax(input, self.dims[0], self.log) if self.can_fuse(input) else None
-        return self.composed(input) if y is None else y
-
-    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
-        if not self.can_fuse(upstream):
+    def fused_forward(self, input: Array) -> Array | None:
+        if len(self.dims) != 1 or 0 in input.shape:
             return None
-        gradient = self.backend.softmax_backward(upstream, saved["output"], self.dims[0], self.log)
-        return None if gradient is None else [gradient]
+        return self.backend.softmax(input, self.dims[0], self.log)
+
+    def fused_backward(self, upstream: Array, saved: Saved) -> list[Array]:
+        return [self.backend.softmax_backward(upstream, saved["output"], self.dims[0], self.log)]
 
 
 class Softmax(SoftmaxOp):
@@ -57,8 +48,9 @@ class Softmax(SoftmaxOp):
 
     log = False
 
+    @unless_fused
     @on_tensors
-    def composed(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:
         weights = (widened(input) - _largest(input, self.dims)).exp()
         return (weights / weights.sum(self.dims, keepdim=True)).to(input.dtype)
 
@@ -72,8 +64,9 @@ class LogSoftmax(SoftmaxOp):
 
     log = True
 
+    @unless_fused
     @on_tensors
-    def composed(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:
         shifted = widened(input) - _largest(input, self.dims)
         return (shifted - shifted.exp().sum(self.dims, keepdim=True).log()).to(input.dtype)
 

@@ -58,23 +58,13 @@ class OverlapAdd(Op):
         return Windows(self.dim, self.length, self.size, self.step, self.dilation)(upstream)
 
 
-def _require_fit(caller: str, input: Tensor, dim: int, size: int, step: int, dilation: int) -> None:
-    if min(size, step, dilation) < 1 or (size - 1) * dilation >= input.shape[dim]:
-        raise RuntimeError(
-            f"{caller}: a window of size {size}, stride {step} and dilation {dilation} does not "
-            f"fit dim {dim} of shape {input.shape}; each must be 1 or more; padding makes room"
-        )
-
-
-def windows(caller: str, input: Tensor, dim: int, size: int, step: int, dilation: int) -> Tensor:
-    """`dim` then counts the windows, and a new last dim runs through each one."""
-    _require_fit(caller, input, dim, size, step, dilation)
-    return Windows(dim, input.shape[dim], size, step, dilation)(input)
-
-
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of the windows of `size` elements that start every `step` along a dim."""
     dim = existing_dim("unfold", dimension, input)
     size, step = as_ints("unfold", "size and step", (size, step))
-    _require_fit("unfold", input, dim, size, step, 1)
+    if min(size, step) < 1 or size > input.shape[dim]:
+        raise RuntimeError(
+            f"unfold: a window of size {size} and step {step} does not fit dim {dim} of shape "
+            f"{input.shape}; each must be 1 or more, and padding makes room"
+        )
     return take_view(input, partial(Windows, dim, input.shape[dim], size, step, 1))

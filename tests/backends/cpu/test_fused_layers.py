@@ -157,7 +157,7 @@ def test_a_value_that_is_not_finite_spoils_only_its_own_slice(tier, layer, speci
 
 
 @every_tier
-@pytest.mark.parametrize("frozen", range(3))
+@pytest.mark.parametrize("frozen", [(0,), (1,), (2,), (0, 1)], ids=str)
 @pytest.mark.parametrize(
     ("layer", "shapes"),
     [
@@ -168,13 +168,15 @@ def test_a_value_that_is_not_finite_spoils_only_its_own_slice(tier, layer, speci
     ],
 )
 def test_any_input_may_be_frozen(tier, layer, shapes, frozen):
-    def partly(*inputs):
-        constant = wb.tensor(normal(*shapes[frozen]).astype("float32"), dtype=inputs[0].dtype)
-        return layer(*inputs[:frozen], constant, *inputs[frozen:])
+    arrays = [normal(*shape).astype("float32") for shape in shapes]
 
-    assert_follows_the_rule(
-        tier, partly, *[normal(*s) for s in np.delete(np.array(shapes, object), frozen)]
-    )
+    def partly(*inputs):
+        free, dtype = iter(inputs), inputs[0].dtype
+        return layer(
+            *[wb.tensor(arrays[i], dtype=dtype) if i in frozen else next(free) for i in range(3)]
+        )
+
+    assert_follows_the_rule(tier, partly, *[arrays[i] for i in range(3) if i not in frozen])
 
 
 VIEWS = {

@@ -1,13 +1,13 @@
 """The fully connected layer."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from workbench.backends.protocol import Array
 from workbench.dtypes import bool_
 from workbench.nn.functional.arguments import check_parameter
 from workbench.ops.arguments import require_tensor
-from workbench.ops.fused import FusedOp
+from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.matrices import multiplied, transposed
 from workbench.ops.shape import broadcasts_to, reshaped
 from workbench.tensor import Tensor
@@ -25,14 +25,9 @@ class Linear(FusedOp):
     All dims but the last count as the rows of one matrix.
     """
 
+    @unless_fused
     def forward(self, input: Array, weight: Array, bias: Array | None) -> Array:
         backend, (*batch, features) = self.backend, input.shape
-        is_usual = 0 not in input.shape + weight.shape and (
-            bias is None or bias.shape == weight.shape[:1]
-        )
-        if is_usual and (fused := backend.linear(input, weight, bias)) is not None:
-            self.cache = True
-            return fused
         rows = backend.reshape(input, (math.prod(batch), features))
         product = backend.matmul(rows, backend.permute(weight, (1, 0)))
         output = backend.reshape(product, (*batch, weight.shape[0]))
@@ -47,9 +42,13 @@ class Linear(FusedOp):
     def backward_bias(self, upstream: Tensor) -> Tensor:
         return upstream  # The engine sums over the rows.
 
-    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> Sequence[Array] | None:
-        x, weight = saved.get("input"), saved.get("weight")
-        return self.backend.linear_backward(upstream, x, weight) if self.cache else None
+    def fused_forward(self, input: Array, weight: Array, bias: Array | None) -> Array | None:
+        if 0 in input.shape + weight.shape or (bias is not None and bias.shape != weight.shape[:1]):
+            return None
+        return self.backend.linear(input, weight, bias)
+
+    def fused_backward(self, upstream: Array, saved: Saved) -> Sequence[Array | None]:
+        return self.backend.linear_backward(upstream, saved.get("input"), saved.get("weight"))
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -1,7 +1,5 @@
 """Losses for choosing one of several classes, which lie along dim 1."""
 
-from collections.abc import Mapping
-
 from workbench.autograd.op import on_tensors
 from workbench.backends.protocol import Array, Shape
 from workbench.nn.functional.arguments import (
@@ -14,7 +12,7 @@ from workbench.nn.functional.arguments import (
 )
 from workbench.nn.functional.reductions import chosen_reduction, reduced
 from workbench.ops.arguments import without_dims
-from workbench.ops.fused import FusedOp
+from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.gathering import Gather, Index, ScatterAdd
 from workbench.ops.operands import widened
 from workbench.ops.shape import Expand, reshaped
@@ -32,8 +30,9 @@ class NllLoss(FusedOp):
     reduction: str
     ignore_index: int | None  # None if no sample has it, which saves the masking.
 
+    @unless_fused
     @on_tensors
-    def composed(self, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    def forward(self, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
         dim, labels = self.labels(target)
         picked = Gather(dim, self.input_shape[dim])(input, self.unless_ignored(labels, labels))
         losses = self.weighted(-widened(picked), labels, weight)
@@ -48,23 +47,15 @@ class NllLoss(FusedOp):
         shares = self.weighted(g, labels, weight)
         return ScatterAdd(dim, self.input_shape[dim])(shares, self.unless_ignored(labels, labels))
 
-    def forward(self, input: Array, target: Array, weight: Array | None) -> Array:
-        divisor = self.plain_divisor(weight)
-        loss = self.backend.nll(input, target, divisor) if divisor else None
-        return self.composed(input, target, weight) if loss is None else loss
-
-    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
-        if not (divisor := self.plain_divisor(saved.get("weight"))):
+    def fused_forward(self, input: Array, target: Array, weight: Array | None) -> Array | None:
+        is_even = weight is None and self.ignore_index is None
+        if not is_even or self.reduction == "none" or len(input.shape) != 2 or 0 in input.shape:
             return None
-        found = self.backend.nll_backward(upstream, saved["target"], self.input_shape[1], divisor)
-        return None if found is None else [found, None, None]
+        return self.backend.nll(input, target, self.reduction == "mean")
 
-    def plain_divisor(self, weight: Array | None) -> int:
-        """W if all rows of a matrix count alike towards one loss, as kernels need; else 0."""
-        shape, is_even = self.input_shape, weight is None and self.ignore_index is None
-        if not is_even or len(shape) != 2 or self.reduction == "none":
-            return 0
-        return shape[0] if self.reduction == "mean" else 1
+    def fused_backward(self, upstream: Array, saved: Saved) -> list[Array | None]:
+        classes, is_mean = self.input_shape[1], self.reduction == "mean"
+        return [self.backend.nll_backward(upstream, saved["target"], classes, is_mean), None, None]
 
     def labels(self, target: Tensor) -> tuple[int, Tensor]:
         """The dim of the classes, and the target with a size of 1 there."""

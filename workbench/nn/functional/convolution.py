@@ -1,7 +1,7 @@
 """Convolution, as one matrix product with the input's patches."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from workbench.autograd.op import on_tensors
 from workbench.backends.fused import Sweep, Sweeps
@@ -18,7 +18,7 @@ from workbench.nn.functional.patches import (
     unfold,
 )
 from workbench.ops.arguments import as_int, require_tensor
-from workbench.ops.fused import FusedOp
+from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.shape import Permute, reshaped
 from workbench.tensor import Tensor
 
@@ -37,8 +37,9 @@ class Convolution(FusedOp):
     sweeps: Sweeps
     groups: int
 
+    @unless_fused
     @on_tensors
-    def composed(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         product = self.filters(weight) @ self.columns(input)
         by_channel = reshaped(product, (len(weight), self.batch, *self.stops))
         if bias is not None:
@@ -57,17 +58,14 @@ class Convolution(FusedOp):
     def backward_bias(self, upstream: Tensor) -> Tensor:
         return upstream.sum((0, *range(2, upstream.ndim)))
 
-    def forward(self, input: Array, weight: Array, bias: Array | None) -> Array:
-        can_fuse = self.groups == 1 and self.batch > 0
-        fused = self.backend.convolve(input, weight, bias, self.sweeps) if can_fuse else None
-        self.cache = fused is not None
-        return fused if self.cache else self.composed(input, weight, bias)
+    def fused_forward(self, input: Array, weight: Array, bias: Array | None) -> Array | None:
+        if self.groups > 1 or self.batch == 0:
+            return None
+        return self.backend.convolve(input, weight, bias, self.sweeps)
 
-    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> Sequence[Array] | None:
+    def fused_backward(self, upstream: Array, saved: Saved) -> Sequence[Array | None]:
         x, weight = saved.get("input"), saved.get("weight")
-        return (
-            self.backend.convolve_backward(upstream, x, weight, self.sweeps) if self.cache else None
-        )
+        return self.backend.convolve_backward(upstream, x, weight, self.sweeps)
 
     def filters(self, weight: Tensor) -> Tensor:
         """W, as (groups, output channels, patch size)."""

@@ -4,7 +4,7 @@ y = w · z + b, where z = (x − m) / σ and σ = √(variance + ε). The varian
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from workbench.backends.protocol import Array, Dims, Shape
 from workbench.dtypes import float32, float64
 from workbench.nn.functional.arguments import check_parameter, float_input
 from workbench.ops.arguments import as_int, as_ints, reduced_dims, tensor_function
-from workbench.ops.fused import FusedOp
+from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.operands import widened
 from workbench.ops.shape import reshaped
 from workbench.tensor import Tensor
@@ -42,8 +42,9 @@ class Normalisation(FusedOp):
     affine_shape: Shape  # The weight and the bias, arranged to broadcast against that.
     eps: float
 
+    @unless_fused
     @on_tensors
-    def composed(self, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    def forward(self, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
         y, self.cache = self.standardised(input)
         if weight is not None:
             y = y * reshaped(weight, self.affine_shape)
@@ -91,21 +92,18 @@ class Normalisation(FusedOp):
         sigma = (variance + floor * floor).sqrt()
         return scaled / sigma, Statistics(shifts, sigma * unit, unit, variance)
 
-    def forward(self, input: Array, weight: Array | None, bias: Array | None) -> Array:
-        if self.kernel and 0 not in self.shape:
-            fused = self.backend.normalise(self.kernel, input, weight, bias, self.dims, self.eps)
-            if fused is not None:
-                output, self.cache = fused
-                return output
-        return self.composed(input, weight, bias)
+    def fused_forward(self, input: Array, weight: Array | None, bias: Array | None) -> Array | None:
+        if not self.kernel or 0 in self.shape:
+            return None
+        found = self.backend.normalise(self.kernel, input, weight, bias, self.dims, self.eps)
+        output, self.cache = found or (None, None)
+        return output
 
-    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> Sequence[Array] | None:
+    def fused_backward(self, upstream: Array, saved: Saved) -> Sequence[Array] | None:
         if not self.kernel or not isinstance(self.cache, SliceMoments) or "input" not in saved:
             return None
-        x, weight = saved["input"], saved.get("weight")
-        return self.backend.normalise_backward(
-            self.kernel, upstream, x, weight, self.dims, self.cache.cache
-        )
+        x, weight, cache = saved["input"], saved.get("weight"), self.cache.cache
+        return self.backend.normalise_backward(self.kernel, upstream, x, weight, self.dims, cache)
 
     def arranged(self, x: Tensor) -> Tensor:
         return widened(reshaped(x, self.shape))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from workbench.nn.functional.patches import (
     sweep_settings,
     unfold,
 )
-from workbench.ops.fused import FusedOp
+from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.gathering import ScatterAdd
 from workbench.ops.joining import cat
 from workbench.ops.operands import constant, widened
@@ -69,8 +69,9 @@ class MaxPool(Pool, FusedOp):
 
     output_names = ("output", "indices")
 
+    @unless_fused
     @on_tensors
-    def composed(self, input: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, input: Tensor) -> tuple[Tensor, Tensor]:
         # The reshape copies the overlapping view into order, which the passes below repay.
         view = unfold(input, self.sweeps, -math.inf)
         patches = reshaped(reshaped(view, (view.numel(),)), view.shape)
@@ -88,15 +89,12 @@ class MaxPool(Pool, FusedOp):
         sums = ScatterAdd(1, self.area)(reshaped(of_values, flat), reshaped(indices, flat))
         return reshaped(sums, (*planes, *[sweep.length for sweep in self.sweeps]))
 
-    def forward(self, input: Array) -> tuple[Array, Array]:
-        can_fuse = len(input.shape) == 2 + len(self.sweeps) and 0 not in input.shape
-        fused = self.backend.max_pool(input, self.sweeps) if can_fuse else None
-        self.cache = fused is not None
-        return fused or self.composed(input)
-
-    def fused_backward(self, upstream: Array, saved: Mapping[str, Array]) -> list[Array] | None:
-        if not self.cache:
+    def fused_forward(self, input: Array) -> tuple[Array, Array] | None:
+        if len(input.shape) != 2 + len(self.sweeps) or 0 in input.shape:
             return None
+        return self.backend.max_pool(input, self.sweeps)
+
+    def fused_backward(self, upstream: Array, saved: Saved) -> list[Array]:
         return [self.backend.max_pool_backward(upstream, saved["indices"], self.sweeps)]
 
     @property

@@ -28,7 +28,7 @@ def _widened(x: Array) -> Array:
 
 
 def _vector(x: Array | None) -> Array | None:
-    return None if x is None else (x.astype(SINGLE) if x.dtype == HALF else x).ravel()
+    return None if x is None else _widened(x).ravel()
 
 
 def _matrix(x: Array, width: int) -> Array:
@@ -138,14 +138,15 @@ class CpuLayers(FusedLayers):
         return images.max_pool_backward(upstream, indices, sweeps)
 
     @quietly
-    def nll(self, x: Array, labels: Array, divisor: int) -> Array:
+    def nll(self, x: Array, labels: Array, mean: bool) -> Array:
         total = np.add.reduce(x[np.arange(len(x)), labels], dtype=DOUBLE)
-        return np.array(0 - total / divisor, x.dtype)
+        return np.array(0 - total / (len(x) if mean else 1), x.dtype)
 
     @quietly
-    def nll_backward(self, upstream: Array, labels: Array, classes: int, divisor: int) -> Array:
+    def nll_backward(self, upstream: Array, labels: Array, classes: int, mean: bool) -> Array:
         gradient = np.zeros((len(labels), classes), upstream.dtype)
-        gradient[np.arange(len(labels)), labels] = -float(upstream) / divisor
+        share = -float(upstream) / (len(labels) if mean else 1)
+        gradient[np.arange(len(labels)), labels] = share
         return gradient
 
     @quietly
