@@ -178,7 +178,7 @@ def _run_graphviz(graphs: list[dict[str, Any]]) -> Any:
             return json.loads(child.stdout)
         last_words = child.stderr.strip().rpartition("\n")[2] or f"exit code {child.returncode}"
         raise LayoutError(
-            f"Graphviz failed: {last_words}. It comes with `pip install 'pygraphviz>=2.0.4'`; "
+            f"Graphviz failed: {last_words}. `workbench doctor` says what to install; "
             "to_dot() works without it"
         )
     raise LayoutError(
