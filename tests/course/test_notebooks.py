@@ -168,8 +168,8 @@ def verdicts(texts):
 def test_a_lesson_runs_untouched_and_its_solutions_pass(run, lesson):
     if lesson == 9 and importlib.util.find_spec("torch") is None:
         pytest.skip("PyTorch is not installed")
-    # The browser tests run the tour on the devices as they are.
-    untouched, solved = run(lesson, NO_FLOAT64_ON_WGPU if lesson == 1 else "")
+    # Only the first and the last lesson leave the cpu. They get the least that wgpu may offer.
+    untouched, solved = run(lesson, NO_FLOAT64_ON_WGPU if lesson in (1, 9) else "")
     numbers = list(exercises_of(lesson))
     assert verdicts(untouched) == [f"Exercise {n}: not attempted." for n in numbers]
     assert untouched["progress"].startswith(f"0 of {len(numbers)} ")
