@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd import enable_grad
+from workbench.backends.cpu.backend import LARGE
 from workbench.backends.geometry import keepdim_shape
 from workbench.backends.protocol import HostDType
 from workbench.backends.registry import get_backend
@@ -145,14 +146,24 @@ class StatisticSubject(Subject):
         output = self._apply(self._upload(self.inputs[0].values))
         return read_back([output])[:, None], output.dtype.dtype
 
+    def _batches(self, stack: Floats) -> list[slice]:
+        """Stacking must not make small data large enough to wait for the cpu's compiler."""
+        fitting = (LARGE - 1) // stack[0].size if self.device == "cpu" else 0
+        size = fitting or len(stack)
+        return [slice(start, start + size) for start in range(0, len(stack), size)]
+
     def outputs_at(self, points: Points) -> Floats:
-        return read_back([self._apply(self._upload(points[0]))]).reshape(len(points[0]), -1, 1)
+        stack = points[0]
+        outputs = [self._apply(self._upload(stack[batch])) for batch in self._batches(stack)]
+        return read_back(outputs).reshape(len(stack), -1, 1)
 
     def gradients(self, upstream: Floats) -> list[Floats]:
         return self._backward(self.inputs[0].values, upstream)
 
     def gradients_at(self, points: Points, upstreams: Floats) -> list[Floats]:
-        return self._backward(points[0], upstreams)
+        stack = points[0]
+        found = [self._backward(stack[batch], upstreams[batch]) for batch in self._batches(stack)]
+        return [np.concatenate([gradient for (gradient,) in found])]
 
 
 class StatisticCase(Case):

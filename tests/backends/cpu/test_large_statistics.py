@@ -93,9 +93,12 @@ def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
 
 
-def test_small_tensors_never_load_numba():
-    code = "import sys, workbench as wb; wb.rand(569, 30).std(0); print('numba' in sys.modules)"
-    assert run_python(code).stdout == "False\n"
+@pytest.mark.parametrize(
+    "call", ["x.std(0)", "wb.check_statistics(x, 0, devices='cpu')", "wb.gradcheck(wb.std, x)"]
+)
+def test_small_tensors_never_load_numba(call):
+    code = f"import sys, workbench as wb; x = wb.rand(569, 30); {call}"
+    assert run_python(f"{code}; print('numba' in sys.modules)").stdout == "False\n"
 
 
 def test_large_tensors_work_without_numba():
