@@ -10,6 +10,7 @@ import pytest
 import workbench as wb
 import workbench.nn.functional as F
 from workbench.backends import registry
+from workbench.backends.cpu import blas
 from workbench.backends.cpu.backend import CpuBackend
 from workbench.backends.fused import FusedLayers
 
@@ -349,6 +350,16 @@ def test_several_threads_get_the_results_of_one():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(large_step, range(4))) == list(map(large_step, range(4)))
+
+
+def test_the_loops_leave_the_cores_to_blas_and_give_the_same_numbers(monkeypatch):
+    x = wb.tensor(normal(1024, 256), dtype=wb.float32)
+    shared = batch_norm(layer_norm(x)).numpy()
+    monkeypatch.setattr(blas, "SPIN_SECONDS", np.inf)
+    monkeypatch.setattr(blas, "spinning_until", 0.0)
+    monkeypatch.setattr("workbench.backends.cpu.threads._alone_until", 0.0)
+    monkeypatch.setattr("workbench.backends.cpu.threads._pool_in_use", None)  # Using it raises.
+    np.testing.assert_array_equal(batch_norm(layer_norm(x @ wb.eye(256))).numpy(), shared)
 
 
 STEP = """

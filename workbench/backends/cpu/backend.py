@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.array_module import DOUBLE, ArrayModuleBackend, accurate_sum, quietly
-from workbench.backends.cpu import indexing, pointwise, statistics
+from workbench.backends.cpu import blas, indexing, pointwise, statistics
 from workbench.backends.cpu.layers.backend import CpuLayers
 from workbench.backends.cpu.memory import aligned_empty, owner_of
 from workbench.backends.geometry import count_along
@@ -67,6 +67,11 @@ class CpuBackend(CpuLayers, ArrayModuleBackend):
         if condition.size <= pointwise.FEW:
             return super().where(condition, a, b)
         return pointwise.blend(condition, a, b)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        product = super().matmul(a, b)
+        blas.note_product()
+        return product
 
     def gather(self, x: Array, dim: int, index: Array) -> Array:
         is_quick = index.size and x.flags.c_contiguous

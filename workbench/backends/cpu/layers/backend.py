@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.array_module import DOUBLE, HALF, SINGLE, quietly
+from workbench.backends.cpu import blas
 from workbench.backends.cpu.layers import adam, images, normalisation, softmax
 from workbench.backends.cpu.layers.slices import Around, sums
 from workbench.backends.fused import AdamRates, FusedLayers, Norm, SliceMoments, Sweeps
@@ -57,7 +58,10 @@ class CpuLayers(FusedLayers):
 
     def _kernels(self, module: Any, x: Array) -> Any:
         is_large = x.size >= self._large and x.dtype.itemsize <= 4
-        return _compiled_twin(module) if is_large else module
+        kernels = _compiled_twin(module) if is_large else module
+        if threads := getattr(kernels, "threads", None):
+            threads._alone_until = max(threads._alone_until, blas.spinning_until)
+        return kernels
 
     @quietly
     def normalise(
@@ -106,6 +110,7 @@ class CpuLayers(FusedLayers):
         if x.dtype == HALF:
             return None
         y = _times(x, weight.T)
+        blas.note_product()
         if bias is not None:
             y += bias
         return y
@@ -117,17 +122,23 @@ class CpuLayers(FusedLayers):
         upstream = np.ascontiguousarray(upstream)
         g = upstream.reshape(-1, upstream.shape[-1])
         of_x = None if weight is None else _times(upstream, weight)
-        return of_x, None if x is None else g.T @ x.reshape(len(g), -1), sums(g.T)
+        of_weight = None if x is None else g.T @ x.reshape(len(g), -1)
+        blas.note_product()
+        return of_x, of_weight, sums(g.T)
 
     @quietly
     def convolve(self, x: Array, weight: Array, bias: Array | None, sweeps: Sweeps) -> Array | None:
-        return None if x.dtype == HALF else images.convolve(x, weight, bias, sweeps)
+        y = None if x.dtype == HALF else images.convolve(x, weight, bias, sweeps)
+        blas.note_product()
+        return y
 
     @quietly
     def convolve_backward(
         self, upstream: Array, x: Array | None, weight: Array | None, sweeps: Sweeps
     ) -> tuple[Array | None, Array | None, Array]:
-        return images.convolve_backward(upstream, x, weight, sweeps)
+        gradients = images.convolve_backward(upstream, x, weight, sweeps)
+        blas.note_product()
+        return gradients
 
     @quietly
     def max_pool(self, x: Array, sweeps: Sweeps) -> tuple[Array, Array] | None:
