@@ -233,7 +233,7 @@ def test_softmax(tier, function, shape, dim, float_type):
 @pytest.mark.parametrize("function", [F.softmax, F.log_softmax])
 @pytest.mark.parametrize("dim", [0, 1])
 def test_softmax_of_masked_huge_and_broken_slices(tier, function, dim):
-    x = normal(7, 70)
+    x = normal(20, 70)
     x[0] += 1e6
     x[1, ::2], x[2], x[3, 9], x[4, 9], x[5, 9] = -np.inf, -np.inf, np.inf, np.nan, -np.nan
     x[6] -= 200

@@ -12,8 +12,11 @@ Positions = NDArray[np.int64]
 def _flat_positions(index: Positions, dim: int, length: int) -> Positions:
     """Where `index` points in a C-ordered array that is `length` long along `dim`."""
     before, after = math.prod(index.shape[:dim]), math.prod(index.shape[dim + 1 :])
-    rows = index.reshape(before, -1, after) + np.arange(0, before * length, length)[:, None, None]
-    return (rows if after == 1 else rows * after + np.arange(after)).ravel()
+    positions = index.reshape(before, -1, after) * after
+    positions += np.arange(0, before * length * after, length * after)[:, None, None]
+    if after > 1:
+        positions += np.arange(after)
+    return positions.ravel()
 
 
 def gather(x: NDArray[Any], dim: int, index: Positions) -> NDArray[Any]:
@@ -27,5 +30,5 @@ def scatter(x: NDArray[Any], dim: int, index: Positions, length: int) -> NDArray
     if x.shape[dim] > 1:
         return np.bincount(positions, x.ravel(), math.prod(shape)).astype(x.dtype).reshape(shape)
     result = np.zeros(shape, x.dtype)
-    result.put(positions, x)
+    result.reshape(-1)[positions] = x.ravel()
     return result

@@ -57,8 +57,9 @@ class CpuLayers(FusedLayers):
     _large: int  # The least size for which a compiled kernel is worth loading.
 
     def _kernels(self, module: Any, x: Array) -> Any:
-        is_large = x.size >= self._large and x.dtype.itemsize <= 4
-        kernels = _compiled_twin(module) if is_large else module
+        if x.size < self._large or x.dtype == DOUBLE:
+            return module
+        kernels = _compiled_twin(module)
         if threads := getattr(kernels, "threads", None):
             threads._alone_until = max(threads._alone_until, blas.spinning_until)
         return kernels
@@ -78,7 +79,8 @@ class CpuLayers(FusedLayers):
             return None
         y, scores = found
         y = around.unfold(y) if norm == "batch" else y.reshape(x.shape)
-        mean = scores.centre if scores.residual is None else scores.centre + scores.residual
+        is_shifted = norm == "batch" and scores.residual is not None
+        mean = scores.centre + scores.residual if is_shifted else scores.centre
         return y.astype(x.dtype, copy=False), SliceMoments(mean, scores.variance, scores)
 
     @quietly

@@ -1,12 +1,14 @@
-"""The functions of `softmax.py` as numba loops, for slices that are rows.
+"""The functions of `softmax.py` as numba loops.
 
 A block of rows stays in the cache through several passes. Forward, the pass that takes exp runs
 over the whole block, so it fills vectors however short the rows are.
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.backends.array_module import SINGLE
 from workbench.backends.cpu import threads
@@ -15,7 +17,10 @@ from workbench.backends.cpu.layers import softmax
 from workbench.backends.cpu.memory import aligned_empty
 from workbench.backends.cpu.statistics import Floats
 
+Tiles = NDArray[np.int64]  # For each tile: its sample, and the span of its columns.
+
 BLOCK = 2**14
+NARROWEST_TILE, WIDEST_TILE = 16, 512  # Of slices that are columns, and lie side by side.
 
 f32 = np.float32
 _TAYLOR = tuple(f32(1 / math.factorial(k)) for k in range(7, -1, -1))
@@ -108,17 +113,80 @@ def _backward(g: Floats, y: Floats, log: bool, out: Floats, height: int) -> None
         _backward_block(g[a:b], y[a:b], log, out[a:b])
 
 
+@compiled()
+def _forward_tile(x: Floats, log: bool, y: Floats, left: int, right: int) -> None:
+    largest, total = x[0, left:right].copy(), np.zeros(right - left)
+    for i in range(len(x)):
+        row = x[i, left:right]
+        for j in range(row.size):
+            largest[j] = row[j] if row[j] > largest[j] else largest[j]
+    for i in range(len(x)):
+        row, out = x[i, left:right], y[i, left:right]
+        for j in range(row.size):
+            out[j] = weight = _exp(row[j] - largest[j])
+            total[j] += weight
+    rest = np.empty(total.size, f32)
+    for j in range(total.size):
+        rest[j] = np.log(f32(total[j])) if log else f32(total[j])
+    for i in range(len(x)):
+        row, out = x[i, left:right], y[i, left:right]
+        for j in range(row.size):
+            out[j] = row[j] - largest[j] - rest[j] if log else out[j] / rest[j]
+
+
+@compiled()
+def _backward_tile(g: Floats, y: Floats, log: bool, out: Floats, left: int, right: int) -> None:
+    total = np.zeros(right - left)
+    for i in range(len(y)):
+        upstream, row = g[i, left:right], y[i, left:right]
+        for j in range(row.size):
+            total[j] += upstream[j] if log else upstream[j] * row[j]
+    for i in range(len(y)):
+        upstream, row, target = g[i, left:right], y[i, left:right], out[i, left:right]
+        for j in range(row.size):
+            if log:
+                target[j] = upstream[j] - _exp(row[j]) * f32(total[j])
+            else:
+                target[j] = row[j] * (upstream[j] - f32(total[j]))
+
+
+@compiled(threaded=True)
+def _forward_tiles(x: Floats, log: bool, y: Floats, tiles: Tiles) -> None:
+    for number in each(len(tiles)):
+        sample, left, right = tiles[number]
+        _forward_tile(x[sample], log, y[sample], left, right)
+
+
+@compiled(threaded=True)
+def _backward_tiles(g: Floats, y: Floats, log: bool, out: Floats, tiles: Tiles) -> None:
+    for number in each(len(tiles)):
+        sample, left, right = tiles[number]
+        _backward_tile(g[sample], y[sample], log, out[sample], left, right)
+
+
+@lru_cache(maxsize=64)
+def _tiles(outer: int, inner: int) -> Tiles:
+    spans = [(left, min(left + WIDEST_TILE, inner)) for left in range(0, inner, WIDEST_TILE)]
+    return np.array([(sample, *span) for sample in range(outer) for span in spans])
+
+
 def forward(x: Floats, log: bool) -> Floats:
-    if x.ndim > 2:
+    if x.ndim > 2 and x.shape[2] < NARROWEST_TILE:
         return softmax.forward(x, log)
     y = aligned_empty(x.shape, SINGLE, x)
-    threads.run(_forward, x, log, y, math.ceil(BLOCK / x.shape[1]))
+    if x.ndim > 2:
+        threads.run(_forward_tiles, x, log, y, _tiles(len(x), x.shape[2]))
+    else:
+        threads.run(_forward, x, log, y, math.ceil(BLOCK / x.shape[1]))
     return y
 
 
 def backward(g: Floats, y: Floats, log: bool) -> Floats:
-    if y.ndim > 2:
+    if y.ndim > 2 and y.shape[2] < NARROWEST_TILE:
         return softmax.backward(g, y, log)
     out = aligned_empty(y.shape, SINGLE, y)
-    threads.run(_backward, g, y, log, out, math.ceil(BLOCK / y.shape[1]))
+    if y.ndim > 2:
+        threads.run(_backward_tiles, g, y, log, out, _tiles(len(y), y.shape[2]))
+    else:
+        threads.run(_backward, g, y, log, out, math.ceil(BLOCK / y.shape[1]))
     return out
