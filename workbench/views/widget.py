@@ -1,5 +1,6 @@
 """The inline host: an anywidget, whose other half is widgets/src/hosts/widget.ts."""
 
+import uuid
 from typing import Any
 
 import anywidget
@@ -26,11 +27,15 @@ class View(anywidget.AnyWidget):
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
     scene = traitlets.Dict().tag(sync=True)
+    own_id = traitlets.Unicode().tag(sync=True)  # anywidget does not tell a module its model's id.
     _presenter: Presenter | None = None
 
     def __init__(self, presenter: Presenter) -> None:
         script, style = read_asset("widget.js"), read_asset("widget.css")
-        super().__init__(_esm=script, _css=style, scene=presenter.scene)
+        own_id = uuid.uuid4().hex
+        super().__init__(
+            _esm=script, _css=style, scene=presenter.scene, model_id=own_id, own_id=own_id
+        )
         self._presenter = presenter
         self._execution = current_execution()
         self.on_msg(View._answer)

@@ -8,6 +8,7 @@ import type { Reply, Transport } from "../transport";
 
 interface State {
   scene: Scene;
+  own_id: string;
 }
 
 interface Answer {
@@ -16,11 +17,34 @@ interface Answer {
   error?: string;
 }
 
+/** The ipywidgets model behind the one that anywidget hands to a module. */
+interface CommModel {
+  comm?: { on_msg(handler: (message: unknown) => unknown): void };
+  _handle_comm_msg(message: unknown): Promise<void>;
+}
+
+/**
+ * anywidget gives a module two seconds to load. If it takes longer the view is still drawn, but
+ * every message from the kernel is dropped from then on. In that case, route the messages to the
+ * handler that anywidget's overrides.
+ */
+async function hearKernelAfterSlowStart(model: AnyModel<State>): Promise<void> {
+  const whole = (await model.widget_manager.get_model(model.get("own_id"))) as unknown as CommModel;
+  try {
+    await whole._handle_comm_msg({ content: { data: { method: "no such method" } } });
+  } catch {
+    const base = Object.getPrototypeOf(Object.getPrototypeOf(whole)) as CommModel;
+    whole.comm?.on_msg((message) => base._handle_comm_msg.call(whole, message));
+  }
+}
+
 function widgetTransport(model: AnyModel<State>): Transport {
   const waiting = new Map<string, (answer: Answer, buffers: DataView[]) => void>();
   // Every view of a widget hears every answer, in every browser tab.
   const asker = Math.random().toString(36).slice(2);
   let asked = 0;
+  // A host that has no ipywidgets model has nothing to mend.
+  hearKernelAfterSlowStart(model).catch(() => undefined);
   model.on("msg:custom", (answer: Answer, buffers: DataView[]) => {
     waiting.get(answer.id)?.(answer, buffers);
     waiting.delete(answer.id);
