@@ -173,6 +173,15 @@ def test_the_error_of_std_falls_as_the_square_of_the_step_until_rounding_wins(ch
     assert own.step_errors[-3:].max() > 100 * own.step_errors.min()
 
 
+@pytest.mark.parametrize("size", [6, 3000])
+@pytest.mark.parametrize("factor", [0.8, 1.25, 3, -1, 0])
+def test_the_error_against_step_levels_off_at_the_size_of_the_mistake(factor, size):
+    report = wb.gradcheck(np.sin, normal(size), backward=lambda x, g: factor * g * np.cos(x))
+    (found,) = report.rows[0].decided_by.comparisons
+    level = found.step_errors[np.abs(np.log(found.steps / 1e-3)).argmin()]
+    assert [level, found.error] == pytest.approx([abs(factor - 1)] * 2, rel=0.01)
+
+
 @pytest.mark.parametrize("size", [6, 600])
 def test_a_rule_that_is_wrong_only_at_zero_is_not_taken_for_a_kink(size):
     x = normal(size) * (np.arange(size) != 3)

@@ -128,7 +128,7 @@ def compare(
         outcome = _too_blunt(x.name, gradient.precision, resolution, norms)
 
     shaped = partial(subject.shaped_as_input, position)
-    steps, step_errors = _error_against_step(measurement, gradient)
+    steps, step_errors = _error_against_step(measurement, gradient, _ratio(size, norms.analytic))
     return Comparison(
         x.name,
         *outcome,
@@ -249,7 +249,11 @@ def _too_blunt(name: str, precision: HostDType, resolution: float, norms: Norms)
     )
 
 
-def _error_against_step(measurement: Measurement, gradient: Gradient) -> tuple[Floats, Floats]:
+def _error_against_step(
+    measurement: Measurement, gradient: Gradient, true_over_claimed: float
+) -> tuple[Floats, Floats]:
+    """Relative to the true gradient, as `error` is. One rung is too poor a guide to its size."""
+    scale = true_over_claimed if 0 < true_over_claimed < np.inf else 1.0
     ladder, claimed = measurement.ladder, measurement.plotted.slopes(gradient.values)
     smooth = measurement.plotted.largest(np.where(measurement.set_aside, 0.0, 1.0)) > 0
     steps, errors = [], []
@@ -257,7 +261,7 @@ def _error_against_step(measurement: Measurement, gradient: Gradient) -> tuple[F
         tried = np.isfinite(central) & smooth
         if tried.any():
             steps.append(np.median(step[tried]))
-            size = rms(claimed[tried]) or rms(central[tried])
+            size = scale * rms(claimed[tried]) or rms(central[tried])
             errors.append(_ratio(rms((central - claimed)[tried]), size))
     # Slices run out of rungs at different steps, which can leave the medians out of order.
     order = np.argsort(steps)[::-1]

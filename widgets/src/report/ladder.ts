@@ -77,9 +77,10 @@ export function ladderChart(series: Series[]): HTMLElement {
       {},
       html("div", { class: "wb-facts" }, ...keys),
       faint(
-        "How far a plain central difference is from the analytic gradient. Small steps drown in " +
-          "rounding, and large ones feel the function's curvature, if it has any. For a wrong " +
-          "gradient the curve levels off at the size of the mistake.",
+        "How far a plain central difference is from the analytic gradient, along a few test " +
+          "directions. Small steps drown in rounding, and large ones feel the function's " +
+          "curvature, if it has any. A level stretch is the gradient's own error along them: " +
+          "its rounding if it is right, and the size of the mistake if it is wrong.",
       ),
       errors.length < points.length && faint("A hollow point is an error of exactly 0."),
     ),
