@@ -89,7 +89,7 @@ def test_the_grid_names_software_and_says_how_to_get_what_is_missing():
     presenter = presenter_for(Report(rows))
     scene = scene_of(presenter)
     columns = [tuple(column.values()) for column in scene["grid"]["columns"]]
-    assert columns == [("wgpu", "float32"), ("wgpu", "float64"), ("cuda", "")]
+    assert columns == [("wgpu (software)", "float32"), ("wgpu (software)", "float64"), ("cuda", "")]
     assert scene["grid"]["lines"] == [{"function": "var", "cells": [0, 1, 2]}]
     assert scene["rows"][1]["remarks"] == ["It has no float64."]
     for words in ("llvmpipe (software, not a GPU)", "Unavailable: no driver. Get one."):

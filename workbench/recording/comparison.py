@@ -156,7 +156,7 @@ def _record_twice(
 
 def _side(run: Recording) -> str:
     node = run.nodes[run.roots[0].node]
-    return f"{node.device} {node.dtype}"
+    return f"{node.device_label} {node.dtype}"
 
 
 def _counterparts(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, Node]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from workbench.backends.protocol import Shape
 from workbench.recording.values import Value
+from workbench.recording.wording import device_label
 
 
 class Source(NamedTuple):
@@ -74,6 +75,11 @@ class Node:
     is_parameter: bool = field(default=False, repr=False)
     # The position of a checkpoint. `saved` exists only from that node's turn until this one's.
     restored_by: int | None = field(default=None, repr=False)
+    is_software: bool = field(default=False, repr=False)  # A processor stood in for the GPU.
+
+    @property
+    def device_label(self) -> str:
+        return device_label(self.device, self.is_software)
 
     @property
     def is_leaf(self) -> bool:

@@ -52,7 +52,7 @@ class Recording:
     @cached_property
     def headline(self) -> str:
         """Such as "cpu · float32 · 7 nodes · 137 kB saved"."""
-        devices = ", ".join(dict.fromkeys(node.device for node in self.nodes))
+        devices = ", ".join(dict.fromkeys(node.device_label for node in self.nodes))
         dtypes = ", ".join(dict.fromkeys(node.dtype for node in self.nodes))
         nodes = counted(len(self.nodes), "node")
         return f"{devices} · {dtypes} · {nodes} · {byte_size(self.saved_bytes)} saved"

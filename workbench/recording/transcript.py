@@ -150,6 +150,7 @@ class Transcript:
             label=label,
             dtype=dtype_name(dtype),
             device=backend.name,
+            is_software=backend.is_software,
             source=source,
             formula=rule.formula,
             settings={name: _plain(setting) for name, setting in node.settings().items()},

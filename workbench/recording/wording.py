@@ -21,3 +21,8 @@ def byte_size(count: int) -> str:
     while size >= 999.5 and len(units) > 1:
         size, units = size / 1000, units[1:]
     return f"{size:.3g} {units[0]}"
+
+
+def device_label(device: object, is_software: bool) -> str:
+    """Such as "wgpu (software)": what a processor computed must not pass for a GPU's result."""
+    return f"{device} (software)" if is_software else str(device)

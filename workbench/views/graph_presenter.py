@@ -16,7 +16,7 @@ from workbench.recording.drawing.svg import draw_graph
 from workbench.recording.explain import has_non_finite_results
 from workbench.recording.higher_order import record_gradient
 from workbench.recording.summary import largest_magnitude
-from workbench.recording.wording import one_line
+from workbench.recording.wording import device_label, one_line
 from workbench.views.graph_indexes import ledger, memory_chart, search_index
 from workbench.views.node_scenes import NodeScenes
 from workbench.views.presenter import Json, Presenter, Reply, finite_or_none
@@ -221,7 +221,7 @@ class GraphPresenter(Presenter):
             "diagnosis": report.diagnosis and report.diagnosis.message,
             "rows": [
                 {
-                    "device": row.device + " (software)" * row.is_software,
+                    "device": device_label(row.device, row.is_software),
                     "dtype": row.dtype,
                     "verdict": row.verdict,
                     "error": finite_or_none(row.error),

@@ -37,7 +37,7 @@ class NodeScenes:
             "label": one_line(node.label),
             "module": one_line(module_of(node), LONGEST_SETTING),
             "outline": self._outliner.showing(position),
-            "device": node.device,
+            "device": node.device_label,
             "dtype": node.dtype,
             **_formulas(node),
             "settings": [

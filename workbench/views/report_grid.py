@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from workbench.checks.report import Row
 from workbench.checks.table import hardware_of
+from workbench.recording.wording import device_label
 
 
 class Column(NamedTuple):
@@ -24,11 +25,12 @@ class Grid(NamedTuple):
 
 
 def arrange(rows: Sequence[Row]) -> Grid:
-    by_device = {row.device: [each for each in rows if each.device == row.device] for row in rows}
+    labels = device_labels(rows)
+    by_device = {labels[name]: [row for row in rows if row.device == name] for name in labels}
     running = {row.device for row in rows if row.verdict != "unavailable"}
 
     def column_of(row: Row) -> Column:
-        return Column(row.device, row.dtype if row.device in running else "")
+        return Column(labels[row.device], row.dtype if row.device in running else "")
 
     columns = list(dict.fromkeys(column_of(row) for own in by_device.values() for row in own))
     positions: dict[str, dict[Column, int]] = {}
@@ -38,6 +40,11 @@ def arrange(rows: Sequence[Row]) -> Grid:
         Line(function, [found.get(c) for c in columns]) for function, found in positions.items()
     ]
     return Grid(columns, lines, {device: _describe(own) for device, own in by_device.items()})
+
+
+def device_labels(rows: Sequence[Row]) -> dict[str, str]:
+    software = {row.device for row in rows if row.is_software}
+    return {row.device: device_label(row.device, row.device in software) for row in rows}
 
 
 def sentences(*parts: str) -> str:

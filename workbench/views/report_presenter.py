@@ -16,6 +16,7 @@ from workbench.checks.report import (
 )
 from workbench.checks.table import tally
 from workbench.recording import LayoutError, Value
+from workbench.recording.wording import device_label
 from workbench.views.graph_presenter import GraphPresenter
 from workbench.views.kernel import source_line
 from workbench.views.presenter import Json, Presenter, Reply, finite_or_none
@@ -75,7 +76,7 @@ class ReportPresenter(Presenter):
         remarks = [sentences(row.reason, row.advice), *map(sentences, row.notes)]
         return {
             "function": row.function,
-            "device": row.device,
+            "device": device_label(row.device, row.is_software),
             "dtype": row.dtype,
             "verdict": row.verdict,
             "remarks": [remark[0].upper() + remark[1:] for remark in remarks if remark],
@@ -84,8 +85,9 @@ class ReportPresenter(Presenter):
         }
 
     def _reference(self, reference: Reference, row: Row) -> Json:
+        is_software = row.is_software and reference.device == row.device
         return {
-            "name": f"{reference.device} {reference.dtype}",
+            "name": f"{device_label(reference.device, is_software)} {reference.dtype}",
             "decided": reference is row.decided_by,
             "comparisons": [
                 self._comparison(each) | {"worst": each is reference.worst}

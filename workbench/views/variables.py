@@ -7,6 +7,7 @@ from typing import Any
 from workbench.checks.report import Report
 from workbench.checks.table import tally
 from workbench.recording import Recording
+from workbench.recording.wording import device_label
 from workbench.tensor import Tensor
 from workbench.views.presenter import Json
 
@@ -40,7 +41,8 @@ def tensor_facts(x: Any) -> str:
     """Such as "(4, 8) · float32 · cpu"."""
     shape = "nested" if getattr(x, "is_nested", False) else str(tuple(x.shape) or "scalar")
     dtype = x.dtype.name if isinstance(x, Tensor) else str(x.dtype)
-    return f"{shape} · {dtype} · {x.device}"
+    device = device_label(x.device, isinstance(x, Tensor) and x._backend.is_software)
+    return f"{shape} · {dtype} · {device}"
 
 
 def _place_in_graph(x: Any) -> str:

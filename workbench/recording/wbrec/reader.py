@@ -82,6 +82,7 @@ class Reader:
             label=_a(str, entry["label"]),
             dtype=_a(str, entry["dtype"]),
             device=_a(str, entry["device"]),
+            is_software=_a(bool, entry.get("is_software", False)),
             source=_at(self._sources, entry["source"]),
             rule=_optional(self._sources, entry["rule"]),
             formula=_a(str, entry["formula"]),

@@ -52,6 +52,7 @@ class Writer:
             "label": node.label,
             "dtype": node.dtype,
             "device": node.device,
+            **({"is_software": True} if node.is_software else {}),
             "source": self._source(node.source),
             "rule": node.rule and self._source(node.rule),
             "formula": node.formula,
