@@ -8,11 +8,12 @@ import os
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from workbench import cli
 from workbench.cli import lab, lesson_folder
-from workbench.cli.lesson_folder import RECORD, TOUR
+from workbench.cli.lesson_folder import RECORD, TOUR, copy_lessons
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 EDITION = {TOUR: "tour", "02-chain.ipynb": "chain", "solutions/02-chain.ipynb": "answers"}
@@ -172,6 +173,19 @@ def test_an_interrupted_copy_leaves_no_half_and_is_finished_next_time(folder, mo
 def test_solutions_can_be_left_out(folder):
     copy(folder, "--no-solutions")
     assert sorted(contents(folder)) == [TOUR, "02-chain.ipynb"]
+
+
+def test_no_lesson_links_to_solutions_that_are_held_back(tmp_path):
+    def links():
+        lessons = [nbformat.read(path, 4) for path in sorted(tmp_path.glob("*.ipynb"))]
+        return ["](solutions/" in lesson.cells[-1].source for lesson in lessons]
+
+    copy_lessons(NOTEBOOKS, tmp_path, solutions=False)
+    assert links() == [False] * 9
+    with (tmp_path / TOUR).open("a") as work:
+        work.write("\n")
+    assert copy_lessons(NOTEBOOKS, tmp_path)[TOUR] == "kept"
+    assert links() == [False] + [True] * 8
 
 
 def test_the_default_folder_is_not_made_again_inside_itself(shipped, tmp_path, monkeypatch):

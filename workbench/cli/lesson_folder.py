@@ -7,6 +7,7 @@ may be replaced, from a student's work, which may not.
 import contextlib
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,8 @@ from workbench.atomic_write import atomic_write
 RECORD = ".workbench-lessons.json"
 SOLUTIONS = "solutions"
 TOUR = "01-tour.ipynb"
+LINK_TO_SOLUTIONS = re.compile(rf"\[Solutions\]\({SOLUTIONS}/[^)]+\)".encode())
+HELD_BACK = f"Solutions will be in `{SOLUTIONS}/` once they are handed out".encode()
 
 # "outdated" is a student's work too, of which a newer edition has been installed since.
 Outcome = Literal["copied", "updated", "current", "kept", "outdated"]
@@ -40,8 +43,13 @@ def copy_lessons(source: Path, folder: Path, solutions: bool = True) -> dict[str
     digests, outcomes = dict(recorded), {}
     try:
         for name in names:
-            content = (source / name).read_bytes()
-            outcome = outcomes[name] = _judge(folder, name, _digest(content), recorded.get(name))
+            linked = (source / name).read_bytes()
+            unlinked = LINK_TO_SOLUTIONS.sub(HELD_BACK, linked)
+            content = linked if solutions else unlinked
+            outcome = _judge(folder, name, _digest(content), recorded.get(name))
+            if outcome == "outdated" and recorded[name] in map(_digest, (linked, unlinked)):
+                outcome = "kept"  # A link alone makes no new edition.
+            outcomes[name] = outcome
             if outcome in ("copied", "updated"):
                 _write(folder / name, content)
             if outcome in ("copied", "updated", "current"):
