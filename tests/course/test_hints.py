@@ -1,5 +1,6 @@
 """Answers as students would write them: wrong ones get their hints, and other right ones pass."""
 
+import contextlib
 import functools
 import math
 import runpy
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.backends.registry import substitute
 from workbench.course import check, progress
 from workbench.course.checking import LESSONS, exercises_of
 from workbench.utils.checkpoint import checkpoint
@@ -34,6 +36,10 @@ def op(forward, backward, saving=lambda y, *inputs: inputs):
 
 def output(y, x):
     return (y,)
+
+
+def sum_with_numpy(x):
+    return x.sum()
 
 
 def centred(x):
@@ -180,7 +186,21 @@ WRONG = [
     ("8.4", lambda x: (x - x.mean(0)) / (x.var(0).sqrt() + 1e-5), "SqrtBackward"),
     ("8.4", lambda x: (x - x.mean(0)) / (x.var(0).sqrt().detach() + 1e-5), "detached"),
     ("9.1", lambda x: x + wb.arange(len(x), device=x.device) / len(x), "dtype from x"),
+    ("9.1", lambda x: x.numpy() + np.arange(4) / 4, "Return a tensor"),
     ("9.2", lambda x: x.cumsum()[-1], "running total"),
+    ("9.2", np.sum, "uses `sum`"),
+    ("9.2", lambda x: np.asarray(x).sum(), "uses `sum`"),
+    ("9.2", lambda x: sum_with_numpy(x), "uses `sum`"),
+    ("9.2", lambda x: x[:1], "returns an array"),
+    ("1.1", 24, "three digits"),
+    ("3.4", lambda x: (x - x[0]).var(ddof=1), "uses `var`"),
+    ("3.4", lambda x: float(corrected_two_passes(x.astype(float))), "float64"),
+    ("7.2", ("forward", "3"), "without quotes"),
+    ("7.3", lambda f, x, v: wb.func.hessian(f)(x) @ v, "uses `hessian`"),
+    ("7.3", lambda f, x, v: wb.autograd.grad(f(x), x) @ v, "after each call"),
+    ("8.1", lambda parameters, *_: parameters[0].grad.zero_(), "until backward"),
+    ("8.2", lambda n: 1.414 / n**0.5, "rounded"),
+    ("8.3", lambda scores: scores.log_softmax(1), "uses `log_softmax`"),
     ("9.2", functools.partial(sum_by_levels, keeps_the_odd_one=False), "odd count"),
     ("9.3", np.allclose, "tiny gradient"),
     ("9.3", lambda a, b: np.linalg.norm(a - b) / np.linalg.norm(b) <= 1e-4, "zeros"),
@@ -204,6 +224,14 @@ RIGHT_ANOTHER_WAY = [
     ("8.1", descend_without_grad_attribute),
     ("8.4", lambda x: (x - x.mean(0)) / (x.std(0) + 1e-5)),
     ("9.2", sum_by_levels),
+    ("9.2", lambda x: float(sum_by_levels(x))),
+    ("1.1", np.array([24.3])),
+    ("2.1", [48, 28]),
+    ("3.4", lambda x: float(corrected_two_passes(x))),
+    ("4.1", lambda f, x, h: tuple(differences_in_place(f, x, h))),
+    ("6.1", ["Exp", wb.tanh, "sqrt"]),
+    ("7.2", ("Forward", 3)),
+    ("9.3", lambda a, b: wb.tensor(a - b).norm() <= 1e-4 * wb.tensor(b).norm()),
 ]
 
 
@@ -231,11 +259,16 @@ def test_the_gradient_exercises_pass_their_own_tests(module):
     assert runpy.run_module(f"workbench.course.exercises.{module}")["EXERCISES"]
 
 
-def test_a_function_that_forgets_its_device_is_caught():
-    if wb.devices() == ["cpu"]:
-        pytest.skip("there is no second device")
-    feedback = check("9.1", lambda x: x + wb.arange(len(x), dtype=x.dtype) / len(x))
-    assert "device of x" in feedback.hint
+@pytest.mark.parametrize("absent", [[], ["wgpu", "cuda"]], ids=["this machine", "cpu alone"])
+def test_a_function_that_forgets_its_device_is_caught(absent):
+    with contextlib.ExitStack() as stack:
+        for name in absent:
+            stack.enter_context(substitute(name, wb.DeviceUnavailableError(name, "absent", "")))
+        before = wb.devices()
+        feedback = check("9.1", lambda x: x + wb.arange(len(x), dtype=x.dtype) / len(x))
+        assert "device of x" in feedback.hint
+        assert check("9.1", lambda x: x + wb.arange(len(x)).to(x) / len(x)).verdict == "pass"
+        assert wb.devices() == before
 
 
 def test_an_error_names_the_students_line():

@@ -1,9 +1,11 @@
 """Exercises whose answer is not a gradient rule: a number, or a function to try on some inputs."""
 
 import copy
+import inspect
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from workbench.checks.conduct import describe
 from workbench.grading import Feedback
 from workbench.grading.judging import neutral_settings
+from workbench.tensor import Tensor
 
 Function = Callable[..., Any]
 
@@ -51,6 +54,27 @@ def result_of(answer: Any, *arguments: Any) -> Any:
     return result
 
 
+def tensor_from(answer: Any, *arguments: Any) -> Tensor:
+    result = result_of(answer, *arguments)
+    if not isinstance(result, Tensor):
+        raise Hint(f"Return a tensor, and not this {type(result).__name__}.")
+    return result
+
+
+def require_without(answer: Any, *names: str) -> None:
+    """For what a task says not to call. It catches a misread task, and not a determined cheat."""
+    used = _names_in(answer, set())
+    for name in names:
+        require(name not in used, f"The result is right, but it uses `{name}`. Do without that.")
+
+
+def is_float32(number: Any) -> bool:
+    """A plain float counts if it could have come from a float32, as by `.item()`."""
+    if type(number) is float:
+        return float(np.float32(number)) == number
+    return bool(np.asarray(number).dtype == np.float32)
+
+
 def close(found: Any, expected: Any, tolerance: float = 1e-5) -> bool:
     """Whether the shapes are equal, and the values too, relative to the largest."""
     found, expected = np.asarray(found, float), np.asarray(expected, float)
@@ -67,13 +91,15 @@ def numbers(
     """Ask for a number, or a tuple of them. `wrong` has a hint for each likely wrong value."""
 
     def judge(answer: Any) -> None:
-        for each in answer if isinstance(answer, tuple) else [answer]:
-            is_number = isinstance(each, Real) or getattr(each, "shape", None) == ()
-            require(is_number, f"Give a number. This is a {type(each).__name__}.")
-        require(np.shape(answer) == np.shape(right), "Write a number without commas, as in 1000.5.")
-        if not close(answer, right, tolerance):
-            hints = (hint for value, hint in wrong.items() if close(answer, value, tolerance))
-            raise Hint(next(hints, otherwise))
+        given = [_number(x) for x in (answer if isinstance(answer, tuple | list) else [answer])]
+        require(len(given) == np.size(right), "Write a number without commas, as in 1000.5.")
+        found = np.reshape(given, np.shape(right))
+        if close(found, right, tolerance):
+            return
+        for value, hint in wrong.items():
+            require(not close(found, value, tolerance), hint)
+        require(not close(found, right, 10 * tolerance), "Close. Give three digits, rounded.")
+        raise Hint(otherwise)
 
     return Question(judge)
 
@@ -93,16 +119,43 @@ def formula(
             for before, after in zip(case, given, strict=True):
                 is_kept = not isinstance(before, np.ndarray) or close(after, before, 1e-12)
                 require(is_kept, "It changes the caller's array. Work on a copy.")
-            require(not isinstance(found, tuple), "It returns a tuple. Return one value.")
+            is_several = isinstance(found, tuple) and not np.ndim(expected)
+            require(not is_several, "It returns a tuple. Return one value.")
             if close(found, expected):
                 continue
             for mistaken, hint in wrong:
                 require(not close(found, mistaken(*case)), hint)
             shape, wanted = np.shape(found), np.shape(expected)
             require(shape == wanted, f"It gives shape {shape} for {wanted}. {otherwise}")
+            require(not close(found, expected, 2e-3), "Close. Is a constant in it rounded?")
             raise Hint(otherwise)
 
     return Question(judge)
+
+
+def _number(given: Any) -> float:
+    if isinstance(given, Tensor | np.ndarray) and np.prod(given.shape) == 1:
+        return float(given.item())
+    if not isinstance(given, Real):
+        raise Hint(f"Give a number, and not this {type(given).__name__}.")
+    return float(given)
+
+
+def _names_in(function: Any, seen: set[CodeType]) -> set[str]:
+    """The globals and attributes that a function reads, or the student's others that it calls."""
+    if not inspect.isfunction(function):
+        return {getattr(function, "__name__", "")}
+    names: set[str] = set()
+    waiting = [function.__code__]
+    while waiting:
+        if (code := waiting.pop()) not in seen:
+            seen.add(code)
+            names.update(code.co_names)
+            waiting += [each for each in code.co_consts if isinstance(each, CodeType)]
+    for called in [function.__globals__.get(name) for name in names]:
+        if inspect.isfunction(called) and called.__globals__ is function.__globals__:
+            names |= _names_in(called, seen)
+    return names
 
 
 def _filled_in(answer: Any) -> Any:

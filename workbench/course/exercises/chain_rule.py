@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 import workbench as wb
 from workbench.course.questions import Hint, Question, close, numbers, require, result_of
 from workbench.grading import Exercise
@@ -23,7 +25,7 @@ BY_HAND = numbers(
 def unbroadcast(answer: Any) -> None:
     upstream = wb.arange(24.0).reshape(2, 3, 4) ** 2
     for shape, hint in {
-        (2, 3, 4): "Nothing was broadcast, so there is nothing to sum.",
+        (2, 3, 4): "There is nothing to sum. Beware that an empty list of dims means all of them.",
         (3, 4): "A dim that was put in front must be summed away.",
         (4,): "There may be several new dims in front, and all must go.",
         (2, 1, 4): "A dim that was stretched must be summed, and stay with length 1.",
@@ -35,7 +37,7 @@ def unbroadcast(answer: Any) -> None:
         (expected,) = wb.autograd.grad(operand.expand(2, 3, 4), operand, upstream)
         found = result_of(answer, upstream.clone(), shape)
         case = f"From (2, 3, 4) to {shape}"
-        require(found.shape == shape, f"{case}, it gives shape {found.shape}. {hint}")
+        require(np.shape(found) == shape, f"{case}, it gives shape {np.shape(found)}. {hint}")
         averaged = expected * operand.numel() / upstream.numel()
         if not close(found, expected):
             require(not close(found, averaged), f"{case}, it averages. Arrows that meet are added.")

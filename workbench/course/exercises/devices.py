@@ -5,23 +5,51 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.course.questions import Hint, Question, close, require, result_of
+from workbench.backends.cpu.backend import CpuBackend
+from workbench.backends.registry import substitute
+from workbench.course.questions import (
+    Hint,
+    Question,
+    close,
+    is_float32,
+    require,
+    require_without,
+    result_of,
+    tensor_from,
+)
 from workbench.grading import Exercise
+
+
+class _Elsewhere(CpuBackend):
+    """A second device for a machine that has none. It serves only to see where tensors are made."""
+
+    name = "wgpu"
+    is_software = True
 
 
 @Question
 def add_position(answer: Any) -> None:
     for dtype in (wb.float32, wb.float16, wb.float64):
-        found = result_of(answer, wb.ones(4, dtype=dtype))
+        found = tensor_from(answer, wb.ones(4, dtype=dtype))
         require(close(found, [1, 1.25, 1.5, 1.75]), "Element i should grow by i / len(x).")
-        require(found.dtype == dtype, f"For {dtype} it gives {found.dtype}. Take the dtype from x.")
+        require(
+            found.dtype == dtype,
+            f"For {dtype.name} it gives {found.dtype.name}. Take the dtype from x.",
+        )
     for device in wb.devices():
-        hint = f"It does not stay on {device}. Make the new tensor on the device of x."
-        try:
-            found = answer(wb.ones(4, device=device))
-        except RuntimeError as error:
-            raise Hint(hint) from error
-        require(found.device == device, hint)
+        _require_that_it_stays(answer, device, device)
+    if wb.devices() == ["cpu"]:
+        with substitute(_Elsewhere.name, _Elsewhere()):
+            _require_that_it_stays(answer, _Elsewhere.name, "a device other than cpu")
+
+
+def _require_that_it_stays(answer: Any, device: str, in_words: str) -> None:
+    hint = f"It does not stay on {in_words}. Make the new tensor on the device of x."
+    try:
+        found = answer(wb.ones(4, device=device))
+    except RuntimeError as error:
+        raise Hint(hint) from error
+    require(found.device == device, hint)
 
 
 @Question
@@ -29,16 +57,20 @@ def tree_sum(answer: Any) -> None:
     for length in (4, 1, 7, 10):
         found = result_of(answer, 2 ** np.arange(length, dtype=np.float32))
         require(
+            not np.ndim(found), "It returns an array. Return the one number that is left in it."
+        )
+        require(
             close(found, 2**length - 1),
             f"The sum of {length} numbers is wrong. With an odd count, is one lost or used twice?",
         )
     x = np.full(20_000, 0.1, np.float32)
     found = result_of(answer, x.copy())
-    require(getattr(found, "dtype", None) == np.float32, "The result is not a float32.")
+    require(is_float32(found), "The result is not a float32. If you pad, do it with np.float32(0).")
     require(
         close(found, x.sum(dtype=np.float64), 15 * 2.0**-24),
         f"For 20,000 tenths it gives {found:.3f}, past a tree's bound. Is it one running total?",
     )
+    require_without(answer, "sum", "nansum", "fsum", "mean", "dot")
 
 
 @Question
@@ -62,8 +94,9 @@ def agree(answer: Any) -> None:
         (g * np.nan, g, False, "It accepts NaN, with which every comparison is false."),
     ]:
         result = result_of(answer, found.copy(), expected.copy())
-        require(isinstance(result, bool | np.bool_), "Return a single True or False.")
-        require(result == verdict, hint)
+        is_one_truth = np.asarray(result).dtype == bool and not np.ndim(result)
+        require(is_one_truth, "Return a single True or False.")
+        require(bool(result) == verdict, hint)
 
 
 UNIT_ROWS = Exercise(

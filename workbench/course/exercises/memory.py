@@ -23,6 +23,7 @@ def output_is_enough(answer: Any) -> None:
         "square": "The square of x is 9. What is the slope?",
     }
     require(isinstance(answer, list | tuple | set), 'Give a list of names, such as ["sin"].')
+    answer = [str(getattr(each, "__name__", each)).strip().lower() for each in answer]
     for name in answer:
         require(name in enough | not_enough, f"{name!r} is not one of the five names.")
         require(name in enough, not_enough.get(name, ""))

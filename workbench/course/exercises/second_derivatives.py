@@ -3,7 +3,15 @@
 from typing import Any
 
 import workbench as wb
-from workbench.course.questions import Hint, Question, close, formula, require, result_of
+from workbench.course.questions import (
+    Hint,
+    Question,
+    close,
+    formula,
+    require,
+    require_without,
+    result_of,
+)
 from workbench.grading import Exercise
 from workbench.tensor import Tensor
 
@@ -29,9 +37,10 @@ QUOTIENT_TANGENT = formula(
 
 @Question
 def choose_a_mode(answer: Any) -> None:
-    mode, passes = answer
+    mode, passes = str(answer[0]).strip().lower(), answer[1]
     require(mode in ("forward", "reverse"), 'The mode is "forward" or "reverse", in quotes.')
     require(mode == "forward", "A reverse pass gives one row of the Jacobian. How many has this?")
+    require(not isinstance(passes, str), "Give the passes as a number, without quotes.")
     require(passes != 1, "One pass follows one direction, and so gives one column.")
     require(passes == 3, "A forward pass gives one column of the Jacobian. How many has this?")
 
@@ -50,6 +59,10 @@ def hessian_times(answer: Any) -> None:
         if "require grad" not in str(error):
             raise
         raise Hint("The gradient has no graph. Ask the first call to create one.") from error
+    except (TypeError, AttributeError) as error:
+        if "tuple" not in str(error):
+            raise
+        raise Hint("grad returns a tuple. Take its first element, after each call.") from error
     require(not isinstance(found, tuple), "grad returns a tuple. Take its first element.")
     for mistaken, hint in [
         (gradient @ v, "That is ∇L · v. Now differentiate it."),
@@ -59,6 +72,7 @@ def hessian_times(answer: Any) -> None:
     ]:
         require(not close(found, mistaken), hint)
     require(close(found, hessian @ v), "Take the gradient, dot it with v, and differentiate that.")
+    require_without(answer, "hessian", "hvp", "jacrev", "jacfwd")
 
 
 LOG_SUM_EXP = Exercise(

@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench.course.questions import Question, close, numbers, require, result_of
+from workbench.course.questions import (
+    Question,
+    close,
+    is_float32,
+    numbers,
+    require,
+    require_without,
+    result_of,
+)
 from workbench.grading import Exercise
 from workbench.tensor import Tensor
 
@@ -85,7 +93,7 @@ def careful_variance(answer: Any) -> None:
         x = (offset + sample).astype(np.float32)
         found, exact = result_of(answer, x.copy()), x.var(ddof=1, dtype=np.float64)
         require(
-            getattr(found, "dtype", None) != np.float64,
+            is_float32(found),
             "The result is a float64. That works here, but many GPUs have none: stay in float32.",
         )
         require(
@@ -98,6 +106,7 @@ def careful_variance(answer: Any) -> None:
             f"Close: {found:.6g} for {exact:.6g}. A mean near a million is rounded to a multiple "
             "of 1/16. Is there something near it that you can subtract first, with no error?",
         )
+    require_without(answer, "var", "std")
 
 
 EXERCISES = [MEAN_BACKWARD, STD_BACKWARD, HIDDEN_BUG, careful_variance]

@@ -3,7 +3,15 @@
 from typing import Any
 
 import workbench as wb
-from workbench.course.questions import Hint, Question, close, formula, require, result_of
+from workbench.course.questions import (
+    Hint,
+    Question,
+    close,
+    formula,
+    require,
+    require_without,
+    tensor_from,
+)
 from workbench.tensor import Tensor
 
 
@@ -19,6 +27,12 @@ def descend(answer: Any) -> None:
             if "leaf" not in str(error):
                 raise
             raise Hint("The update must not be recorded. Make it under wb.no_grad().") from error
+        except (TypeError, AttributeError) as error:
+            if "NoneType" not in str(error):
+                raise
+            raise Hint(
+                "A .grad is None until backward() has run. Call that before you use one."
+            ) from error
         return [*a.tolist(), b.item()]
 
     found = step()
@@ -46,7 +60,7 @@ WEIGHT_STD = formula(
 
 
 def _finite_result(answer: Any, x: Tensor, advice: str) -> Tensor:
-    result: Tensor = result_of(answer, x.requires_grad_())
+    result = tensor_from(answer, x.requires_grad_())
     require(result.shape == x.shape, f"It gives shape {result.shape} for an input of {x.shape}.")
     require(result.requires_grad, "The result has no graph, so no gradient can pass through it.")
     run = wb.record(answer, x)
@@ -67,6 +81,7 @@ def log_softmax(answer: Any) -> None:
             f"For the scores {rows} that is not log p. Reduce along dim=1 with keepdim=True, "
             "subtract c in both places, and add no epsilon.",
         )
+    require_without(answer, "log_softmax", "logsumexp")
 
 
 @Question
