@@ -88,7 +88,7 @@ def test_a_slow_layout_is_tried_again_more_simply_and_then_given_up(monkeypatch)
 def test_a_broken_graphviz_is_reported_with_its_cure(monkeypatch, tmp_path):
     (tmp_path / "pygraphviz.py").write_text("raise ImportError('no wheel for this machine')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with pytest.raises(LayoutError, match=r"no wheel for this machine.*pip install"):
+    with pytest.raises(LayoutError, match=r"no wheel for this machine.*workbench doctor"):
         layout.lay_out(standardised().nodes)
 
 
