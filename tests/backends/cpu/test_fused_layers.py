@@ -251,11 +251,12 @@ def test_tiny_probabilities_keep_their_digits(tier):
 
 @every_float
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
-def test_cross_entropy(reduction, float_type):
+@every_tier
+def test_cross_entropy(tier, reduction, float_type):
     def loss(x):
         return F.cross_entropy(x, wb.arange(len(x)) * 3 % 7, reduction=reduction)
 
-    assert_follows_the_rule("numpy", loss, normal(50, 7), dtype=float_type)
+    assert_follows_the_rule(tier, loss, normal(2500, 7), dtype=float_type)
 
 
 @pytest.mark.usefixtures("no_rules")

@@ -56,8 +56,9 @@ def _along(dim: int, kernel: Any, log: bool, *arrays: Array) -> Array:
 class CpuLayers(FusedLayers):
     _large: int  # The least size for which a compiled kernel is worth loading.
 
-    def _kernels(self, module: Any, x: Array) -> Any:
-        if x.size < self._large or x.dtype == DOUBLE:
+    def _kernels(self, module: Any, x: Array, size: int = 0) -> Any:
+        """The kernels for `x`, or for a result of its dtype and this `size`."""
+        if (size or x.size) < self._large or x.dtype == DOUBLE:
             return module
         kernels = _compiled_twin(module)
         if threads := getattr(kernels, "threads", None):
@@ -157,7 +158,8 @@ class CpuLayers(FusedLayers):
 
     @quietly
     def nll_backward(self, upstream: Array, labels: Array, classes: int, mean: bool) -> Array:
-        gradient = np.zeros((len(labels), classes), upstream.dtype)
+        kernels = self._kernels(softmax, upstream, len(labels) * classes)
+        gradient = kernels.zeros((len(labels), classes), upstream.dtype)
         share = -float(upstream) / (len(labels) if mean else 1)
         gradient[np.arange(len(labels)), labels] = share
         return gradient

@@ -16,6 +16,7 @@ from workbench.backends.cpu.compilation import compiled, each
 from workbench.backends.cpu.layers import softmax
 from workbench.backends.cpu.memory import aligned_empty
 from workbench.backends.cpu.statistics import Floats
+from workbench.backends.protocol import HostDType, Shape
 
 Tiles = NDArray[np.int64]  # For each tile: its sample, and the span of its columns.
 
@@ -190,3 +191,17 @@ def backward(g: Floats, y: Floats, log: bool) -> Floats:
     else:
         threads.run(_backward, g, y, log, out, math.ceil(BLOCK / y.shape[1]))
     return out
+
+
+@compiled(threaded=True)
+def _clear(flat: Floats) -> None:
+    for block in each(-(-flat.size // BLOCK)):
+        flat[block * BLOCK : (block + 1) * BLOCK].fill(0)
+
+
+def zeros(shape: Shape, dtype: HostDType) -> Floats:
+    if dtype != SINGLE:
+        return softmax.zeros(shape, dtype)
+    result = aligned_empty(shape, dtype)
+    threads.run(_clear, result.reshape(-1))
+    return result

@@ -4,6 +4,7 @@ import numpy as np
 
 from workbench.backends.cpu.layers.slices import sums
 from workbench.backends.cpu.statistics import Floats
+from workbench.backends.protocol import HostDType, Shape
 
 SHORT_ROW = 48  # NumPy starts each row's maximum so slowly that shorter ones repay a transposition.
 
@@ -32,3 +33,8 @@ def backward(g: Floats, y: Floats, log: bool) -> Floats:
         gradient = g - _total(g, y)
         gradient *= y
     return gradient
+
+
+def zeros(shape: Shape, dtype: HostDType) -> Floats:
+    """The start of a class loss's gradient, which `backward` reads next."""
+    return np.zeros(shape, dtype)
