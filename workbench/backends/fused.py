@@ -118,7 +118,7 @@ class FusedLayers:
         raise NotImplementedError
 
     def nll(self, x: Array, labels: Array, mean: bool) -> Array | None:
-        """The sum or the mean of −x[i, labels[i]], for a matrix x."""
+        """The sum or the mean of −x[i, labels[i, ...], ...]."""
         return None
 
     def nll_backward(self, upstream: Array, labels: Array, classes: int, mean: bool) -> Array:

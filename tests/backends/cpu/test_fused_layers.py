@@ -232,8 +232,9 @@ def test_softmax(tier, function, shape, dim, float_type):
 @every_tier
 @pytest.mark.parametrize("function", [F.softmax, F.log_softmax])
 @pytest.mark.parametrize("dim", [0, 1])
-def test_softmax_of_masked_huge_and_broken_slices(tier, function, dim):
-    x = normal(20, 70)
+@pytest.mark.parametrize("length", [70, 1100])
+def test_softmax_of_masked_huge_and_broken_slices(tier, function, dim, length):
+    x = normal(20, length)
     x[0] += 1e6
     x[1, ::2], x[2], x[3, 9], x[4, 9], x[5, 9] = -np.inf, -np.inf, np.inf, np.nan, -np.nan
     x[6] -= 200
@@ -252,11 +253,14 @@ def test_tiny_probabilities_keep_their_digits(tier):
 @every_float
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
 @every_tier
-def test_cross_entropy(tier, reduction, float_type):
-    def loss(x):
-        return F.cross_entropy(x, wb.arange(len(x)) * 3 % 7, reduction=reduction)
+@pytest.mark.parametrize("shape", [(2500, 7), (3, 7, 5, 4)], ids=str)
+def test_cross_entropy(tier, shape, reduction, float_type):
+    labels = np.random.default_rng(0).integers(7, size=(shape[0], *shape[2:]))
 
-    assert_follows_the_rule(tier, loss, normal(2500, 7), dtype=float_type)
+    def loss(x):
+        return F.cross_entropy(x, wb.tensor(labels), reduction=reduction)
+
+    assert_follows_the_rule(tier, loss, normal(*shape), dtype=float_type)
 
 
 @pytest.mark.usefixtures("no_rules")
@@ -358,7 +362,6 @@ def test_the_loops_leave_the_cores_to_blas_and_give_the_same_numbers(monkeypatch
     shared = batch_norm(layer_norm(x)).numpy()
     monkeypatch.setattr(blas, "SPIN_SECONDS", np.inf)
     monkeypatch.setattr(blas, "spinning_until", 0.0)
-    monkeypatch.setattr("workbench.backends.cpu.threads._alone_until", 0.0)
     monkeypatch.setattr("workbench.backends.cpu.threads._pool_in_use", None)  # Using it raises.
     np.testing.assert_array_equal(batch_norm(layer_norm(x @ wb.eye(256))).numpy(), shared)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numba
 
+from workbench.backends.cpu import blas
 from workbench.backends.cpu.statistics import Floats
 
 MOST_THREADS = 16  # These kernels wait for memory, which a few cores saturate.
@@ -40,7 +41,8 @@ def run(loop: Any, x: Floats, *arguments: object) -> None:
     global _stalls, _alone_until
     start = time.perf_counter()
     in_child = multiprocessing.parent_process() is not None
-    if in_child or start < _alone_until or not _pool_in_use.acquire(blocking=False):
+    are_cores_taken = start < max(_alone_until, blas.spinning_until)
+    if in_child or are_cores_taken or not _pool_in_use.acquire(blocking=False):
         loop.py_func(x, *arguments)
         return
     try:

@@ -49,7 +49,7 @@ class NllLoss(FusedOp):
 
     def fused_forward(self, input: Array, target: Array, weight: Array | None) -> Array | None:
         is_even = weight is None and self.ignore_index is None
-        if not is_even or self.reduction == "none" or len(input.shape) != 2 or 0 in input.shape:
+        if not is_even or self.reduction == "none" or len(input.shape) < 2 or 0 in input.shape:
             return None
         return self.backend.nll(input, target, self.reduction == "mean")
 

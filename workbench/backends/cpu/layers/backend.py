@@ -53,17 +53,22 @@ def _along(dim: int, kernel: Any, log: bool, *arrays: Array) -> Array:
     return around.unfold(kernel(*[around.fold(_widened(a)).reshape(shape) for a in arrays], log))
 
 
+def _chosen(labels: Array, classes: int) -> Array:
+    """Where each label points in a flattened array of (batch, classes, ...)."""
+    rows = np.arange(0, len(labels) * classes, classes)
+    if labels.ndim == 1:
+        return rows + labels
+    inner = labels[0].size
+    return (rows[:, None] + labels.reshape(-1, inner)) * inner + np.arange(inner)
+
+
 class CpuLayers(FusedLayers):
     _large: int  # The least size for which a compiled kernel is worth loading.
 
     def _kernels(self, module: Any, x: Array, size: int = 0) -> Any:
         """The kernels for `x`, or for a result of its dtype and this `size`."""
-        if (size or x.size) < self._large or x.dtype == DOUBLE:
-            return module
-        kernels = _compiled_twin(module)
-        if threads := getattr(kernels, "threads", None):
-            threads._alone_until = max(threads._alone_until, blas.spinning_until)
-        return kernels
+        is_large = (size or x.size) >= self._large and x.dtype != DOUBLE
+        return _compiled_twin(module) if is_large else module
 
     @quietly
     def normalise(
@@ -153,15 +158,15 @@ class CpuLayers(FusedLayers):
 
     @quietly
     def nll(self, x: Array, labels: Array, mean: bool) -> Array:
-        total = np.add.reduce(x[np.arange(len(x)), labels], dtype=DOUBLE)
-        return np.array(0 - total / (len(x) if mean else 1), x.dtype)
+        total = np.add.reduce(x.ravel()[_chosen(labels, x.shape[1])], None, DOUBLE)
+        return np.array(0 - total / (labels.size if mean else 1), x.dtype)
 
     @quietly
     def nll_backward(self, upstream: Array, labels: Array, classes: int, mean: bool) -> Array:
-        kernels = self._kernels(softmax, upstream, len(labels) * classes)
-        gradient = kernels.zeros((len(labels), classes), upstream.dtype)
-        share = -float(upstream) / (len(labels) if mean else 1)
-        gradient[np.arange(len(labels)), labels] = share
+        kernels = self._kernels(softmax, upstream, labels.size * classes)
+        gradient = kernels.zeros((len(labels), classes, *labels.shape[1:]), upstream.dtype)
+        share = -float(upstream) / (labels.size if mean else 1)
+        gradient.ravel()[_chosen(labels, classes)] = share
         return gradient
 
     @quietly

@@ -20,7 +20,8 @@ from workbench.backends.protocol import HostDType, Shape
 
 Tiles = NDArray[np.int64]  # For each tile: its sample, and the span of its columns.
 
-BLOCK = 2**14
+BLOCK, LONG_ROW = 2**14, 512
+LONGEST_RUN = 1024  # The most terms in a float32 sum, which a vector shares among its places.
 NARROWEST_TILE, WIDEST_TILE = 16, 512  # Of slices that are columns, and lie side by side.
 
 f32 = np.float32
@@ -67,8 +68,31 @@ def _total(a: Floats, b: Floats | None, i: int) -> np.float32:
     return f32(total)
 
 
+@compiled(reorder=True)
+def _total_weight(run: Floats, shift: np.float32) -> np.float32:
+    total = f32(0)
+    for j in range(run.size):
+        total += _exp(run[j] - shift)
+    return total
+
+
+@compiled()
+def _log_of_long_rows(x: Floats, y: Floats) -> None:
+    """These fill vectors as they are, and the logarithm needs only the total of the weights."""
+    for i in range(len(x)):
+        shift, total = _largest(x, i), 0.0
+        for start in range(0, x.shape[1], LONGEST_RUN):
+            total += _total_weight(x[i, start : start + LONGEST_RUN], shift)
+        rest = f32(np.log(total))
+        for j in range(x.shape[1]):
+            y[i, j] = x[i, j] - shift - rest
+
+
 @compiled()
 def _forward_block(x: Floats, log: bool, y: Floats) -> None:
+    if log and x.shape[1] >= LONG_ROW:
+        _log_of_long_rows(x, y)
+        return
     (height, width), largest, flat = x.shape, np.empty(len(x), f32), y.reshape(-1)
     for i in range(height):
         largest[i] = shift = _largest(x, i)
