@@ -297,7 +297,11 @@ def test_an_answer_may_be_written_in_pytorch(exercise):
     [
         (cube, {"wrong": [right]}, "the wrong answer 'right' passes"),
         (cube, {"wrong": {"typo": lambda x, g: x.nothing}}, "'typo' must run and then fail"),
-        (cube, {"wrong": [lambda x, g: g * np.nan]}, "'wrong answer 1' must run and then fail"),
+        (
+            cube,
+            {"wrong": [lambda x, g: g * wb.rand(()).item()]},
+            "'wrong answer 1' must run and then fail",
+        ),
         (cube, {"solution": lambda x, g: g}, "the solution must pass, and got fail"),
         (wb.log, {}, r"NaN or Inf.*domain="),
         (function(lambda x, g: g), {}, "the reference must pass, and got fail"),
