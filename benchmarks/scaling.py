@@ -4,6 +4,7 @@ Values that fit the processor's cache are quick for everyone, so time is set aga
 does the same work at both sizes: a plain copy, or PyTorch. Memory is as tracemalloc counts it.
 """
 
+import gc
 import sys
 import tracemalloc
 from collections.abc import Callable
@@ -42,6 +43,7 @@ CASES: dict[str, Callable[[int], Steps]] = {
 
 
 def peak_bytes(step: Callable[[], Any]) -> int:
+    gc.collect()  # This empties Python's free lists, whose use tracemalloc does not see.
     tracemalloc.start()
     step()
     _, peak = tracemalloc.get_traced_memory()
@@ -50,6 +52,7 @@ def peak_bytes(step: Callable[[], Any]) -> int:
 
 
 def main() -> int:
+    gc.freeze()  # Or a long graph's collections would also go through all that PyTorch imported.
     targets = {}
     for name, build in CASES.items():
         found = []
