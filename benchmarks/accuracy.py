@@ -48,6 +48,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="the folder that holds Lew.txt and the others")
     files = sorted(parser.parse_args().folder.glob("*.txt"))
     sets = [values for values in map(read_univariate, files) if values.size]
+    if not sets:
+        parser.error("that folder holds no data sets; name the one with Lew.txt in it")
     print(f"{len(sets)} sets")
     for dtype in map(np.dtype, ("float32", "float64")):
         stored = [values.astype(dtype) for values in sets]

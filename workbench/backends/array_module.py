@@ -62,7 +62,7 @@ def quietly(function: Callable[P, R]) -> Callable[P, R]:
 
 def accurate_sum(xp: ModuleType, x: Array, dims: Dims) -> Array:
     """Sum floats in float64, keeping `dims`."""
-    if x.dtype != DOUBLE or not dims:
+    if x.dtype != DOUBLE or not dims or (dims[0] + len(dims) == x.ndim and x.flags.c_contiguous):
         return xp.asarray(x.sum(axis=dims, dtype=DOUBLE, keepdims=True))
     # No wider type exists, and NumPy adds pairwise only along contiguous rows: make such rows.
     shape = keepdim_shape(x.shape, dims)

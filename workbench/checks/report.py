@@ -149,7 +149,8 @@ class Row:
         return arrays[0] if len(arrays) == 1 else arrays or None
 
     def __repr__(self) -> str:
-        return f"<Row {self.function} on {self.device} in {self.dtype}: {self.verdict}>"
+        device = f"{self.device} (software)" if self.is_software else self.device
+        return f"<Row {self.function} on {device} in {self.dtype}: {self.verdict}>"
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Transcript:
         self._values: dict[int, Value] = {}
         self._sources: dict[tuple[int, int], Source] = {}
         self._rules = Rules()
-        self._saved = {node: self._saved_by(node) for node in graph if node.saved}
+        self._saved = {node: self._saved_by(node) for node in graph if node.arrays != {}}
         self._restored_by: dict[GradFn, int] = {}
         self._steps: dict[GradFn, Step] = {}
         with np.errstate(all="ignore"):
@@ -107,9 +107,8 @@ class Transcript:
     def _forward_values(self, outputs: Sequence[Tensor]) -> dict[Edge, Value]:
         results = {y._edge(): self.value(y) for y in outputs}
         for node, saved in self._saved.items():
-            for name, value in saved.items():
-                origin = node.saved[name].origin
-                if not value.released:
+            for name, (_, origin) in node.places().items():
+                if not (value := saved[name]).released:
                     results[(node, origin) if isinstance(origin, int) else origin] = value
         for node in self._graph:
             for index, y in enumerate(node.call.outputs if node.call else ()):

@@ -33,17 +33,24 @@ def summarise(x: Floats, dims: Dims) -> Summary:
     count = count_along(x.shape, dims)
     scale = _scale(x, dims) if x.dtype == DOUBLE else None
     scaled = x.astype(DOUBLE) if scale is None else x * scale
-    centre = accurate_sum(np, scaled, dims) / count
+
+    def total(terms: Floats) -> Any:
+        if scale is None:  # float64 has digits to spare, in whatever order it adds.
+            return np.add.reduce(terms, dims, keepdims=True)
+        return accurate_sum(np, terms, dims)
+
+    centre = total(scaled) / count
     deviation = scaled - centre
-    residual = accurate_sum(np, deviation, dims) / count
+    residual = total(deviation) / count
     deviation -= residual
-    return Summary(centre, residual, accurate_sum(np, deviation * deviation, dims), scale)
+    deviation *= deviation
+    return Summary(centre, residual, total(deviation), scale)
 
 
 def _scale(x: Floats, dims: Dims) -> Floats:
     """The power of two that brings a slice's largest magnitude near 1, where squares are safe."""
-    _, exponent = np.frexp(np.abs(x).max(axis=dims, keepdims=True))
-    scale: Floats = np.ldexp(1.0, -np.clip(exponent, -1000, 1000))
+    _, exponent = np.frexp(np.maximum.reduce(np.abs(x), dims, keepdims=True))
+    scale: Floats = np.ldexp(1.0, -np.minimum(np.maximum(exponent, -1000), 1000))  # clip is slow.
     return scale
 
 
