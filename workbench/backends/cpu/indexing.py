@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Positions = NDArray[np.int64]
 
 
-def _flat_positions(index: Positions, dim: int, length: int) -> Positions:
+def flat_positions(index: Positions, dim: int, length: int) -> Positions:
     """Where `index` points in a C-ordered array that is `length` long along `dim`."""
     before, after = math.prod(index.shape[:dim]), math.prod(index.shape[dim + 1 :])
     positions = index.reshape(before, -1, after) * after
@@ -20,13 +20,13 @@ def _flat_positions(index: Positions, dim: int, length: int) -> Positions:
 
 
 def gather(x: NDArray[Any], dim: int, index: Positions) -> NDArray[Any]:
-    return x.take(_flat_positions(index, dim, x.shape[dim])).reshape(index.shape)
+    return x.take(flat_positions(index, dim, x.shape[dim])).reshape(index.shape)
 
 
 def scatter(x: NDArray[Any], dim: int, index: Positions, length: int) -> NDArray[Any]:
     """Floats only. Repeats are summed in float64."""
     shape = (*x.shape[:dim], length, *x.shape[dim + 1 :])
-    positions = _flat_positions(index, dim, length)
+    positions = flat_positions(index, dim, length)
     if x.shape[dim] > 1:
         return np.bincount(positions, x.ravel(), math.prod(shape)).astype(x.dtype).reshape(shape)
     result = np.zeros(shape, x.dtype)

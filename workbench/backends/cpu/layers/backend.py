@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.backends.array_module import DOUBLE, HALF, SINGLE, quietly
 from workbench.backends.cpu import blas
+from workbench.backends.cpu.indexing import flat_positions
 from workbench.backends.cpu.layers import adam, images, normalisation, softmax
 from workbench.backends.cpu.layers.slices import Around, sums
 from workbench.backends.fused import AdamRates, FusedLayers, Norm, SliceMoments, Sweeps
@@ -51,15 +52,6 @@ def _along(dim: int, kernel: Any, log: bool, *arrays: Array) -> Array:
     around = Around(x, dim)
     shape = around.folded if around.folded[2] > 1 else around.folded[:2]
     return around.unfold(kernel(*[around.fold(_widened(a)).reshape(shape) for a in arrays], log))
-
-
-def _chosen(labels: Array, classes: int) -> Array:
-    """Where each label points in a flattened array of (batch, classes, ...)."""
-    rows = np.arange(0, len(labels) * classes, classes)
-    if labels.ndim == 1:
-        return rows + labels
-    inner = labels[0].size
-    return (rows[:, None] + labels.reshape(-1, inner)) * inner + np.arange(inner)
 
 
 class CpuLayers(FusedLayers):
@@ -158,7 +150,9 @@ class CpuLayers(FusedLayers):
 
     @quietly
     def nll(self, x: Array, labels: Array, mean: bool) -> Array:
-        total = np.add.reduce(x.ravel()[_chosen(labels, x.shape[1])], None, DOUBLE)
+        total = np.add.reduce(
+            x.ravel()[flat_positions(labels[:, None], 1, x.shape[1])], None, DOUBLE
+        )
         return np.array(0 - total / (labels.size if mean else 1), x.dtype)
 
     @quietly
@@ -166,7 +160,7 @@ class CpuLayers(FusedLayers):
         kernels = self._kernels(softmax, upstream, labels.size * classes)
         gradient = kernels.zeros((len(labels), classes, *labels.shape[1:]), upstream.dtype)
         share = -float(upstream) / (labels.size if mean else 1)
-        gradient.ravel()[_chosen(labels, classes)] = share
+        gradient.ravel()[flat_positions(labels[:, None], 1, classes)] = share
         return gradient
 
     @quietly
