@@ -3,7 +3,8 @@
 import copy
 import inspect
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Real
 from types import CodeType
 from typing import Any
@@ -44,6 +45,17 @@ class Question:
 def require(condition: object, hint: str) -> None:
     if not condition:
         raise Hint(hint)
+
+
+@contextmanager
+def hinting(hint: str, words: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn an error of these kinds into the hint, if its message has the words."""
+    try:
+        yield
+    except kinds as error:
+        if words not in str(error):
+            raise
+        raise Hint(hint) from error
 
 
 def result_of(answer: Any, *arguments: Any) -> Any:

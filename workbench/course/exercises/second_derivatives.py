@@ -4,10 +4,10 @@ from typing import Any
 
 import workbench as wb
 from workbench.course.questions import (
-    Hint,
     Question,
     close,
     formula,
+    hinting,
     require,
     require_without,
     result_of,
@@ -53,16 +53,13 @@ def hessian_times(answer: Any) -> None:
     x = wb.tensor([0.5, -1, 2], dtype=wb.float64, requires_grad=True)
     v = wb.tensor([1.5, 0.3, -2], dtype=wb.float64)
     hessian, gradient = wb.func.hessian(f)(x), wb.func.grad(f)(x)
-    try:
+    no_graph = "The gradient has no graph. Ask the first call to create one."
+    a_tuple = "grad returns a tuple. Take its first element, after each call."
+    with (
+        hinting(no_graph, "require grad", RuntimeError),
+        hinting(a_tuple, "tuple", TypeError, AttributeError),
+    ):
         found = result_of(answer, f, x, v)
-    except RuntimeError as error:
-        if "require grad" not in str(error):
-            raise
-        raise Hint("The gradient has no graph. Ask the first call to create one.") from error
-    except (TypeError, AttributeError) as error:
-        if "tuple" not in str(error):
-            raise
-        raise Hint("grad returns a tuple. Take its first element, after each call.") from error
     require(not isinstance(found, tuple), "grad returns a tuple. Take its first element.")
     for mistaken, hint in [
         (gradient @ v, "That is ∇L · v. Now differentiate it."),

@@ -4,10 +4,10 @@ from typing import Any
 
 import workbench as wb
 from workbench.course.questions import (
-    Hint,
     Question,
     close,
     formula,
+    hinting,
     require,
     require_without,
     tensor_from,
@@ -20,19 +20,14 @@ def descend(answer: Any) -> None:
     a, b = wb.tensor([4.0, -8.0], requires_grad=True), wb.tensor(2.0, requires_grad=True)
 
     def step() -> list[float]:
-        try:
+        recorded = "The update must not be recorded. Make it under wb.no_grad()."
+        no_grad_yet = "A .grad is None until backward() has run. Call that before you use one."
+        with (
+            hinting(recorded, "leaf", RuntimeError),
+            hinting(no_grad_yet, "NoneType", TypeError, AttributeError),
+        ):
             if answer([a, b], lambda: a.square().sum() + b.square(), 0.125) is ...:
                 raise NotImplementedError
-        except RuntimeError as error:
-            if "leaf" not in str(error):
-                raise
-            raise Hint("The update must not be recorded. Make it under wb.no_grad().") from error
-        except (TypeError, AttributeError) as error:
-            if "NoneType" not in str(error):
-                raise
-            raise Hint(
-                "A .grad is None until backward() has run. Call that before you use one."
-            ) from error
         return [*a.tolist(), b.item()]
 
     found = step()
