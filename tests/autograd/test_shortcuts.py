@@ -114,3 +114,22 @@ def test_numpys_error_settings_neither_apply_nor_change():
         (1 / x).log().sum().backward()
         assert np.geterr()["divide"] == "raise"
     assert x.grad.isnan().all()
+
+
+def test_an_operator_called_by_name_takes_what_its_function_does():
+    x = wb.tensor([1.0, 2.0])
+    assert x.__add__(x, alpha=2).tolist() == [3, 6]
+    assert x.__pow__(exponent=2).tolist() == [1, 4]
+    assert wb.Tensor.__mul__(2.0, x).tolist() == [2, 4]
+
+
+def test_a_subclass_may_mix_in_slots():
+    class Tagged:
+        __slots__ = ("tag",)
+
+    class TaggedTensor(wb.Tensor, Tagged):
+        pass
+
+    x = TaggedTensor([1.0, 2.0])
+    x.tag = "a"
+    assert ((x * 2).tolist(), x.tag) == ([2, 4], "a")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from workbench.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
+_ABSENT = object()  # pow names its second operand `exponent`, so that may come among the options.
 
 
 def shortcut(op: type[Op]) -> Callable[[F], F]:
@@ -66,7 +67,9 @@ def binary(op: Any, long_way: F, reflected: bool = False) -> F:
     reads = [[op.read_by_rules((a, b)) for b in (False, True)] for a in (False, True)]
     read_beside_number = reads[False][True] - {left} if reflected else reads[True][False] - {right}
 
-    def run(input: Tensor, other: Any) -> Any:
+    def run(input: Tensor, other: Any = _ABSENT, **options: Any) -> Any:
+        if options or other is _ABSENT or not isinstance(input, Variable):
+            return long_way(input, *(() if other is _ABSENT else (other,)), **options)
         a = input._array if input._alias is None else input._current()._array
         backend, dtype = input._backend, a.dtype
         if dtype not in backend.bare_dtypes:

@@ -19,17 +19,7 @@ if TYPE_CHECKING:
 class Variable:
     """The base of Tensor. It is a handle: arrays never change, and a write rebinds the handle."""
 
-    # Every op reads these, and slots are read several times as fast.
-    __slots__ = (
-        "__dict__",
-        "__weakref__",
-        "_alias",
-        "_array",
-        "_backend",
-        "_index",
-        "_node",
-        "_requires_grad",
-    )
+    # Every op reads these. With a default in the class, they would be read several times slower.
     _array: Array
     _backend: Backend
     _requires_grad: bool
@@ -48,7 +38,7 @@ class Variable:
         return self
 
     def _stand_alone(self) -> None:
-        """Start outside any graph, and with no aliases. A slot can have no default."""
+        """Start outside any graph, and with no aliases."""
         self._requires_grad, self._node, self._index, self._alias = False, None, 0, None
 
     @staticmethod
