@@ -127,3 +127,24 @@ print(sorted(n for n in loaded - sys.stdlib_module_names if "cython" not in n))
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == "['numpy', 'workbench']"
+
+
+def test_a_released_pickle_finds_every_public_name_wherever_it_lives_now():
+    stored = pickle.loads(
+        (Path(__file__).with_name("stored") / "every_public_name.pickle").read_bytes()
+    )
+    found = stored["functions"]
+    assert len(found) > 150
+    # These three are partial functions, which are stored by value.
+    by_value = {
+        name: each([1]).dtype for name, each in found.items() if each is not getattr(wb, name)
+    }
+    assert by_value == {
+        "DoubleTensor": wb.float64,
+        "FloatTensor": wb.float32,
+        "LongTensor": wb.int64,
+    }
+    assert (stored["model"].activation, stored["device"]) == (wb.lerp, wb.device("cpu"))
+    assert stored["optimizer"].param_groups[0]["params"][0] is stored["model"].weight
+    drawn = [wb.rand(2, generator=g) for g in (stored["generator"], wb.Generator().manual_seed(5))]
+    assert wb.equal(*drawn)

@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench import func
-from workbench.trees import map_tensors
+from workbench.tensors.nested import map_tensors
 
 
 def cubic(x):

@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 
 import workbench as wb
-from workbench import serialization
+from workbench.files import serialization
 
 VERSION_1 = Path(__file__).parent / "stored" / "checkpoint-v1.safetensors"
 

@@ -18,30 +18,9 @@ from workbench.autograd.grad_mode import (
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import DeviceUnavailableError
 from workbench.backends.registry import devices
-from workbench.creation import (
-    DoubleTensor,
-    FloatTensor,
-    LongTensor,
-    arange,
-    as_tensor,
-    empty,
-    empty_like,
-    eye,
-    from_dlpack,
-    from_numpy,
-    full,
-    full_like,
-    linspace,
-    logspace,
-    ones,
-    ones_like,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from workbench.dtypes import DType as dtype
-from workbench.dtypes import bool_ as bool
-from workbench.dtypes import (
+from workbench.basics.dtypes import DType as dtype
+from workbench.basics.dtypes import bool_ as bool
+from workbench.basics.dtypes import (
     finfo,
     float16,
     float32,
@@ -52,9 +31,10 @@ from workbench.dtypes import (
     int64,
     set_default_dtype,
 )
-from workbench.generator import Generator, default_generator, manual_seed
+from workbench.basics.placement import Device as device
+from workbench.basics.placement import get_default_device, set_default_device
+from workbench.files.released_paths import keep_released_paths
 from workbench.ops.arithmetic import add, div, floor_divide, mul, pow, remainder, sub
-from workbench.ops.blends import addcdiv, addcmul, lerp
 from workbench.ops.convert import clone
 from workbench.ops.counting import bincount, unique
 from workbench.ops.diagonals import diag, diag_embed, diagonal, trace, tril, triu
@@ -146,11 +126,32 @@ from workbench.ops.shifting import diff, roll
 from workbench.ops.slicing import chunk, flip, narrow, select, split, unbind
 from workbench.ops.softmax import log_softmax, logaddexp, logsumexp, softmax
 from workbench.ops.statistics import cov, mean, std, std_mean, var, var_mean
+from workbench.ops.ternary import addcdiv, addcmul, lerp
 from workbench.ops.trigonometry import acos, asin, atan, atan2, cos, cosh, sin, sinh, tan, tanh
-from workbench.placement import Device as device
-from workbench.placement import get_default_device, set_default_device
-from workbench.resampling import bernoulli, multinomial
-from workbench.sampling import (
+from workbench.tensors.creation import (
+    DoubleTensor,
+    FloatTensor,
+    LongTensor,
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    from_dlpack,
+    from_numpy,
+    full,
+    full_like,
+    linspace,
+    logspace,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from workbench.tensors.generator import Generator, default_generator, manual_seed
+from workbench.tensors.resampling import bernoulli, multinomial
+from workbench.tensors.sampling import (
     normal,
     rand,
     rand_like,
@@ -160,17 +161,19 @@ from workbench.sampling import (
     randn_like,
     randperm,
 )
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from workbench import nn, optim, testing, utils
     from workbench.checks import check_statistics, gradcheck, stress_check
+    from workbench.files.serialization import load, save
     from workbench.grading import Exercise
     from workbench.recording import compare, load_recording, record
-    from workbench.serialization import load, save
     from workbench.views import show
 
 __version__ = "0.1.0"
+
+keep_released_paths()
 
 half, float, double, int, long = float16, float32, float64, int32, int64
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
@@ -184,11 +187,11 @@ _ON_FIRST_USE = {
     "check_statistics": "checks",
     "gradcheck": "checks",
     "stress_check": "checks",
-    "load": "serialization",
+    "load": "files.serialization",
     "compare": "recording",
     "load_recording": "recording",
     "record": "recording",
-    "save": "serialization",
+    "save": "files.serialization",
     "show": "views",
 }
 

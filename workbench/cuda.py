@@ -2,7 +2,7 @@
 
 from workbench.backends.protocol import Backend
 from workbench.backends.registry import get_backend, probe
-from workbench.generator import default_generator
+from workbench.tensors.generator import default_generator
 
 __all__ = [
     "device_count",

@@ -11,10 +11,10 @@ from workbench.autograd import differentiate
 from workbench.autograd.forward_mode import push_forward
 from workbench.autograd.grad_mode import grad_mode, is_grad_enabled
 from workbench.autograd.graph import AccumulateGrad, or_zeros, reachable
-from workbench.creation import zeros, zeros_like
 from workbench.ops.joining import stack
-from workbench.tensor import Tensor
-from workbench.trees import map_tensors, rebuild, tensors_in
+from workbench.tensors.creation import zeros, zeros_like
+from workbench.tensors.nested import map_tensors, rebuild, tensors_in
+from workbench.tensors.tensor import Tensor
 
 __all__ = ["grad", "grad_and_value", "hessian", "hvp", "jacfwd", "jacrev", "jvp", "vjp"]
 

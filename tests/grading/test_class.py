@@ -12,7 +12,7 @@ import pytest
 
 from tests.grading.generated_class import EXERCISE, RIGHT, notebook, write_class
 from workbench.cli import main
-from workbench.grading.warden import Family
+from workbench.grading.supervisor import Family
 
 GRADE = [sys.executable, "-m", "workbench", "grade", "exercise.py", "class"]
 # One child stays in the process group. The other leaves it, and its parent goes at once.

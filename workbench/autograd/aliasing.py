@@ -19,7 +19,7 @@ from workbench.autograd.grad_mode import grad_mode, state
 from workbench.backends.protocol import Array
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class View(Protocol):

@@ -14,7 +14,7 @@ from workbench.autograd.grad_mode import state
 from workbench.autograd.variable import is_tensor
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Call(NamedTuple):

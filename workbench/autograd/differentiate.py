@@ -11,7 +11,7 @@ from workbench.autograd.graph import AccumulateGrad, Edge, GradFn
 from workbench.autograd.variable import is_tensor
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 Tensors: TypeAlias = "Tensor | Iterable[Tensor]"
 Upstreams: TypeAlias = "Tensor | Sequence[Tensor | None] | None"

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.autograd.bare_backward import sweep
 from workbench.autograd.grad_mode import grad_mode
 from workbench.autograd.graph import Edge, GradFn, Gradients, reachable
-from workbench.autograd.inbox import Inbox
 from workbench.autograd.last_pass import Releaser
-from workbench.autograd.sweep import sweep
+from workbench.autograd.pending import Pending
 from workbench.autograd.variable import is_tensor
 from workbench.backends.array_module import silenced
-from workbench.dtypes import BY_NUMPY
+from workbench.basics.dtypes import BY_NUMPY
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Step(NamedTuple):
@@ -41,23 +41,28 @@ def walk(
     `inspecting` walk may pass released nodes, and stops short at those whose values are gone. A
     `sweeping` walk is quicker, and is only sure to yield the nodes where a gradient is kept.
     """
-    inbox = Inbox()
+    pending = Pending()
     releaser = None if retain_graph else Releaser()
     mode = grad_mode(create_graph)
     with mode:
         for edge, seed in seeds:
-            inbox.add(edge, seed)
-    useful = None if targets is None else _edges_leading_to(targets, list(inbox.sums))
+            pending.add(edge, seed)
+    useful = None if targets is None else _edges_leading_to(targets, list(pending.sums))
     stops = {node for node, _ in targets or ()}
     if useful is not None:  # A sweep would release an output's node that leads to no target.
-        stops.update(node for node in inbox.sums if useful.isdisjoint(node.next_functions))
+        stops.update(node for node in pending.sums if useful.isdisjoint(node.next_functions))
 
-    while inbox.sums:
-        if sweeping and not create_graph and inbox.newest().is_bare and inbox.newest() not in stops:
+    while pending.sums:
+        if (
+            sweeping
+            and not create_graph
+            and pending.newest().is_bare
+            and pending.newest() not in stops
+        ):
             with mode:
-                silenced().run(sweep, inbox, releaser, useful, stops)
+                silenced().run(sweep, pending, releaser, useful, stops)
             continue
-        node, upstreams = inbox.pop_newest()
+        node, upstreams = pending.pop_newest()
         edges = node.next_functions
         needed = [edge[0] is not None and (useful is None or edge in useful) for edge in edges]
         gradients: list[Tensor | None] = []
@@ -69,7 +74,7 @@ def walk(
                 gradients = _run_rule(node, upstreams, needed)
                 for edge, gradient in zip(edges, gradients, strict=True):
                     if gradient is not None:
-                        inbox.add(edge, gradient)
+                        pending.add(edge, gradient)
                 if releaser is not None and node.arrays:
                     releaser.release(node)
                 if node.checkpointed:

@@ -13,10 +13,10 @@ from workbench.autograd.differentiate import grad
 from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.graph import Edge, GradFn, Gradients, reachable
 from workbench.autograd.op import Op
-from workbench.dtypes import BY_NUMPY
+from workbench.basics.dtypes import BY_NUMPY
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def push_forward(seeds: Mapping[Edge, Tensor], outputs: Sequence[Edge]) -> list[Tensor | None]:

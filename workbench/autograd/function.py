@@ -16,7 +16,7 @@ from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Function:

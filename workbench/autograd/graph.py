@@ -16,7 +16,7 @@ from workbench.backends.protocol import Array, Backend, Storage
 
 if TYPE_CHECKING:
     from workbench.autograd.calls import Call
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 # A node, and which of its outputs. The node is None for an input that needs no gradient.
 Edge: TypeAlias = tuple["GradFn | None", int]

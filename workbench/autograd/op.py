@@ -18,7 +18,7 @@ from workbench.autograd.variable import Variable
 from workbench.backends.protocol import Backend, Number, Storage
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 # A `backward_...` method, the names of the values that it reads, and whether it is just arithmetic.
 _Rule = tuple[Callable[..., "Tensor | None"], tuple[str, ...], bool]

@@ -9,7 +9,7 @@ from workbench.backends.protocol import Array, Backend, HostDType, Shape
 
 if TYPE_CHECKING:
     from workbench.autograd.graph import Edge
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 Layout: TypeAlias = tuple[Shape, HostDType, Backend]

@@ -2,7 +2,7 @@
 
 NumPy multiplies eight values in a quarter of a microsecond. Promoting, broadcasting and looping
 over the inputs take ten times that, and most calls need none of it. The functions made here spot
-such a call, and build the same node as the long way. They mark it as bare, for sweep.py.
+such a call, and build the same node as the long way. They mark it as bare, for bare_backward.py.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from workbench.autograd.variable import Variable
 from workbench.backends.array_module import silenced
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ABSENT = object()  # pow names its second operand `exponent`, so that may come among the options.

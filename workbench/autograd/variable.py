@@ -13,7 +13,7 @@ from workbench.autograd.source import warn
 from workbench.backends.protocol import Array, Backend, Number
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Variable:

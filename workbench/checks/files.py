@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.atomic_write import atomic_write
 from workbench.checks.report import Comparison, Diagnosis, Reference, Report, Row, StatisticsReport
+from workbench.files.atomic_write import atomic_write
 
 FORMAT = "autograd-workbench-report"
 VERSION = 1  # Goes up when a field is removed or changes its meaning.

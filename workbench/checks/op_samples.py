@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.basics.dtypes import float32
 from workbench.checks.arrays import Floats
-from workbench.dtypes import float32
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class Sample:

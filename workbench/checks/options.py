@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 from workbench.backends.protocol import HostDType
 from workbench.backends.registry import DEVICE_NAMES
-from workbench.dtypes import FLOATS, DTypeLike, as_dtype
+from workbench.basics.dtypes import FLOATS, DTypeLike, as_dtype
+from workbench.basics.placement import Device, DeviceLike
 from workbench.ops.arguments import as_int
-from workbench.placement import Device, DeviceLike
 
 DevicesLike: TypeAlias = DeviceLike | Iterable[DeviceLike]
 DTypesLike: TypeAlias = DTypeLike | Iterable[DTypeLike]

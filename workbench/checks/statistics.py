@@ -12,6 +12,8 @@ from workbench.backends.cpu.backend import LARGE
 from workbench.backends.geometry import keepdim_shape
 from workbench.backends.protocol import HostDType
 from workbench.backends.registry import get_backend
+from workbench.basics.dtypes import float64
+from workbench.basics.host_data import to_host_array
 from workbench.checks.arrays import Floats
 from workbench.checks.case import DOUBLE, Case, Trial
 from workbench.checks.diagnosis import diagnose
@@ -29,11 +31,9 @@ from workbench.checks.subjects.tensors import (
     upload_like,
     vector_jacobian_product,
 )
-from workbench.dtypes import float64
-from workbench.host_data import to_host_array
 from workbench.ops import statistics as ops
 from workbench.ops.arguments import DimsLike, as_flag, reduced_dims, without_dims
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 STATISTICS = ("mean", "var", "std")
 DEFAULT_SHAPE = (4, 6, 8)

@@ -11,13 +11,13 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench.backends.protocol import Shape
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.checks.functions import gradcheck
 from workbench.checks.options import read_dtypes, read_seed
 from workbench.checks.report import Cause, Problem, Report, StressReport
 from workbench.checks.rows import OUTPUTS_NOT_FINITE, OUTPUTS_OVERFLOW
 from workbench.checks.stress_inputs import DOMAINS, PLAIN, TWISTS, Recipe
-from workbench.dtypes import DTypeLike
-from workbench.placement import DeviceLike
 
 LONG, LONGEST = 1000, 20_000
 MOST_ELEMENTS = 40_000

@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 from workbench.backends.registry import DEVICE_NAMES
+from workbench.basics.dtypes import FLOATS
 from workbench.checks import Report, check_statistics
 from workbench.checks.all_ops import check_ops
 from workbench.checks.files import SUFFIXES
 from workbench.checks.op_samples import SAMPLES, Sample
 from workbench.checks.table import as_text
 from workbench.cli.terminal import print_anywhere
-from workbench.dtypes import FLOATS
 
 SUMMARY = "check the gradients of mean, var and std, or of every op, on each device"
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import workbench
 from workbench.backends.protocol import DeviceUnavailableError
 from workbench.backends.registry import DEVICE_NAMES, probe
+from workbench.basics.dtypes import FLOATS
 from workbench.checks.table import WIDTH
 from workbench.cli.terminal import print_anywhere
-from workbench.dtypes import FLOATS
 
 SUMMARY = "list the devices, what is missing, and how to get it"
 

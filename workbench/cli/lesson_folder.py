@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 import workbench
-from workbench.atomic_write import atomic_write
+from workbench.files.atomic_write import atomic_write
 
 RECORD = ".workbench-lessons.json"
 SOLUTIONS = "solutions"

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.checks.conduct import describe
 from workbench.grading import Feedback
 from workbench.grading.judging import neutral_settings
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 Function = Callable[..., Any]
 

@@ -1,7 +1,7 @@
 """Exercises that check themselves, and the grading of a class.
 
 One answer goes through `exercise`, `answers` and `judging`. A folder of submissions goes through
-`submissions`, `batch`, `warden`, `worker` and `gradebook`.
+`submissions`, `batch`, `supervisor`, `worker` and `gradebook`.
 """
 
 from workbench.grading.exercise import Exercise, ExerciseError

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.creation import tensor
 from workbench.grading.inputs import Arrays
+from workbench.tensors.creation import tensor
 
 Convert: TypeAlias = Callable[[NDArray[Any]], Any]
 

@@ -18,7 +18,7 @@ from typing import Any
 from workbench.grading.gradebook import Result
 from workbench.grading.submissions import Submission
 
-_WARDEN = Path(__file__).with_name("warden.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _ENVIRONMENT = {
     "MPLBACKEND": "Agg",  # plt.show() must not wait for a window to close.
     "PYTHONBREAKPOINT": "0",
@@ -126,12 +126,12 @@ class Batch:
             }
             job.write_text(json.dumps(settings))
             desk.mkdir()
-            ending = self._run_warden(job, desk)
+            ending = self._run_supervisor(job, desk)
             return _read_journal(journal) | ending
 
-    def _run_warden(self, job: Path, desk: Path) -> dict[str, Any]:
+    def _run_supervisor(self, job: Path, desk: Path) -> dict[str, Any]:
         with subprocess.Popen(
-            [sys.executable, "-P", str(_WARDEN), str(job)],
+            [sys.executable, "-P", str(_SUPERVISOR), str(job)],
             cwd=desk,
             env=self._environment | {"TMPDIR": str(desk)},
             stdin=subprocess.PIPE,
@@ -140,20 +140,20 @@ class Batch:
             # Ctrl-C is for the grader alone, or it would be taken for a submission's crash.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        ) as warden:
-            assert warden.stdin is not None
-            assert warden.stdout is not None
-            while warden.poll() is None:
+        ) as supervisor:
+            assert supervisor.stdin is not None
+            assert supervisor.stdout is not None
+            while supervisor.poll() is None:
                 if self._stopping.wait(0.02):
-                    warden.stdin.close()
-                    warden.wait()
-            if warden.returncode == 0:
-                ending: dict[str, Any] = json.loads(warden.stdout.read())
+                    supervisor.stdin.close()
+                    supervisor.wait()
+            if supervisor.returncode == 0:
+                ending: dict[str, Any] = json.loads(supervisor.stdout.read())
                 return ending
-            if sys.platform != "win32":  # The warden was killed, and could not clear up.
+            if sys.platform != "win32":  # The supervisor was killed, and could not clear up.
                 with suppress(OSError):
-                    os.killpg(warden.pid, signal.SIGKILL)
-            return {"limit": "", "status": warden.returncode, "seconds": None}
+                    os.killpg(supervisor.pid, signal.SIGKILL)
+            return {"limit": "", "status": supervisor.returncode, "seconds": None}
 
     def _failure(self, run: dict[str, Any]) -> dict[str, str]:
         place, status = run.get("place", "before it began"), run["status"]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.atomic_write import atomic_write
+from workbench.files.atomic_write import atomic_write
 
 COLUMNS = ("student", "file", "exercise", "verdict", "score", "mistake", "hint", "notes", "seconds")
 # In the summary's order. A verdict that says nothing about the gradient is left for a person.

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.autograd import enable_grad
+from workbench.basics.placement import get_default_device, set_default_device
 from workbench.checks import Report
 from workbench.checks.conduct import describe
 from workbench.checks.report import Comparison
@@ -28,7 +29,6 @@ from workbench.grading.arrays import listed
 from workbench.grading.feedback import Verdict
 from workbench.grading.inputs import Arrays, with_floats_in
 from workbench.grading.reference import Reference
-from workbench.placement import get_default_device, set_default_device
 
 # A relative difference below this may come from float32 on the way, as in `wb.zeros(n)`.
 ROUNDING = 1e-4

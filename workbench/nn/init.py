@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd.grad_mode import no_grad
-from workbench.creation import tensor as new_tensor
-from workbench.generator import Generator, stream_of
 from workbench.ops.arguments import require_floats, require_tensor
-from workbench.tensor import Tensor
+from workbench.tensors.creation import tensor as new_tensor
+from workbench.tensors.generator import Generator, stream_of
+from workbench.tensors.tensor import Tensor
 
 __all__ = [
     "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_",

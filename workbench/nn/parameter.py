@@ -1,9 +1,9 @@
 """The tensors that a module learns."""
 
 from workbench.autograd.aliasing import share
-from workbench.creation import zeros
 from workbench.ops.arguments import require_tensor
-from workbench.tensor import Tensor
+from workbench.tensors.creation import zeros
+from workbench.tensors.tensor import Tensor
 
 
 class Parameter(Tensor):

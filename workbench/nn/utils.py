@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from workbench.autograd.grad_mode import no_grad
 from workbench.autograd.source import warn
-from workbench.creation import tensor
 from workbench.ops.joining import stack
 from workbench.ops.operands import widened
-from workbench.tensor import Tensor
+from workbench.tensors.creation import tensor
+from workbench.tensors.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

@@ -14,7 +14,7 @@ from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Dims, Shape
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array, Binary, Number
-from workbench.dtypes import bool_
+from workbench.basics.dtypes import bool_
 from workbench.ops.operands import Operand, OperandLike, pair, result_type, widened
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class BinaryOp(Op):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array
-from workbench.dtypes import DType, DTypeLike, as_dtype, require_support
+from workbench.basics.dtypes import DType, DTypeLike, as_dtype, require_support
+from workbench.basics.placement import Device, DeviceLike, backend_of
 from workbench.ops.arguments import require_tensor, tensor_function
-from workbench.placement import Device, DeviceLike, backend_of
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Clone(Op):

@@ -8,7 +8,7 @@ from workbench.ops.arguments import as_int, require_one_device, require_tensor, 
 from workbench.ops.joining import pad
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 @tensor_function

@@ -12,7 +12,7 @@ from workbench.ops.operands import constant
 from workbench.ops.shape import reshaped_view
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def _on_or_below(caller: str, input: Tensor, diagonal: int) -> Tensor:

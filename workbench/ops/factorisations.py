@@ -15,7 +15,7 @@ from workbench.ops.linear_systems import LinAlgError, MatrixOp, Solve, require_m
 from workbench.ops.operands import constant
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def _mirrored_lower(x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from workbench.autograd.op import Op
 from workbench.backends.protocol import Array
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 Saved: TypeAlias = Mapping[str, Array]
 

@@ -25,7 +25,7 @@ from workbench.ops.shape import at_least_1d, reshaped
 from workbench.ops.slicing import existing_dim
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Gather(Op):

@@ -10,13 +10,13 @@ import numpy as np
 
 from workbench.autograd.aliasing import write
 from workbench.autograd.grad_mode import state
-from workbench.dtypes import category
+from workbench.basics.dtypes import category
 from workbench.ops.indexing import as_new_values, is_basic, with_replaced
 from workbench.ops.operands import OperandLike
 from workbench.ops.slicing import CopySlices, sliced
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 P = ParamSpec("P")
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from workbench.autograd.variable import is_tensor
 from workbench.backends.geometry import inverse_order
 from workbench.backends.protocol import Dims, Shape
-from workbench.host_data import to_host_array
+from workbench.basics.host_data import to_host_array
 from workbench.ops.arguments import broadcast_shape, require_one_device, tensor_function
 from workbench.ops.gathering import Index, check_positions, put
 from workbench.ops.logic import require_mask
@@ -19,7 +19,7 @@ from workbench.ops.shape import Permute, broadcasts_to
 from workbench.ops.slicing import sliced, without_ellipsis
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def _is_basic_item(item: Any) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array, Decomposition
-from workbench.dtypes import float32, float64
+from workbench.basics.dtypes import float32, float64
 from workbench.ops.arguments import broadcast_shape, require_one_device, require_tensor
 from workbench.ops.operands import constant
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class LinAlgError(RuntimeError):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, overload
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Array, Binary, Comparison
-from workbench.dtypes import bool_, float16
-from workbench.host_data import to_host_array
+from workbench.basics.dtypes import bool_, float16
+from workbench.basics.host_data import to_host_array
 from workbench.ops.arguments import require_tensor, tensor_function
 from workbench.ops.operands import (
     OperandLike,
@@ -23,7 +23,7 @@ from workbench.ops.operands import (
 )
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Compare(Op):

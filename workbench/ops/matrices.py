@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array, Number, Shape
-from workbench.dtypes import bool_
+from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import (
     broadcast_shape,
     require_one_device,
@@ -19,7 +19,7 @@ from workbench.ops.operands import as_operand
 from workbench.ops.shape import Permute, broadcasts_to, reshaped
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 @functools.lru_cache(maxsize=1024)

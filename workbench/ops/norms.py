@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from workbench.autograd.op import on_tensors
 from workbench.backends.geometry import count_along, keepdim_shape
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
 from workbench.ops.arguments import (
     DimsLike,
     broadcast_shape,
@@ -24,7 +24,7 @@ from workbench.ops.operands import widened
 from workbench.ops.reduction import Reduction, reduction_settings
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Norm(Reduction):

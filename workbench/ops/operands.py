@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from workbench.autograd.variable import Variable, is_tensor
 from workbench.backends.protocol import Number
-from workbench.dtypes import (
+from workbench.basics.dtypes import (
     BY_NUMPY,
     DType,
     dtype_of_number,
@@ -19,11 +19,11 @@ from workbench.dtypes import (
     promote,
     require_support,
 )
-from workbench.host_data import to_host_array
+from workbench.basics.host_data import to_host_array
 from workbench.ops.arguments import broadcast_shape, require_one_device, require_tensor
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 Operand: TypeAlias = "Tensor | Number"
 OperandLike: TypeAlias = "Tensor | Number | np.generic | NDArray[Any]"

@@ -9,7 +9,7 @@ from workbench.autograd.op import Op, on_tensors
 from workbench.autograd.variable import is_tensor
 from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Array
-from workbench.dtypes import bool_
+from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import (
     DimsLike,
     as_flag,
@@ -26,7 +26,7 @@ from workbench.ops.reduction import Reduction, reduction_settings
 from workbench.ops.shape import at_least_1d, reshaped
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Extreme(Reduction):

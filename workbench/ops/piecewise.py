@@ -11,7 +11,7 @@ import numpy as np
 from workbench.autograd.op import Op
 from workbench.autograd.shortcuts import shortcut
 from workbench.backends.protocol import Array
-from workbench.dtypes import bool_
+from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import as_int, require_floats, require_tensor, tensor_function
 from workbench.ops.arithmetic import BinaryOp
 from workbench.ops.logic import Where, eq, gt, lt, where
@@ -28,7 +28,7 @@ from workbench.ops.operands import (
 from workbench.ops.pointwise import UnaryOp, as_signed
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Relu(Op):

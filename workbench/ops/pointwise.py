@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 from workbench.autograd.op import Op, on_tensors
 from workbench.autograd.shortcuts import shortcut
 from workbench.backends.protocol import Array, Unary
-from workbench.dtypes import bool_
+from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import require_tensor
 from workbench.ops.operands import as_floats, widened
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class UnaryOp(Op):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
 from workbench.ops.arguments import one_dim, tensor_function
 from workbench.ops.joining import pad
 from workbench.ops.operands import widened
@@ -14,7 +14,7 @@ from workbench.ops.reduction import Reduction, as_accumulated, reduction_setting
 from workbench.ops.shape import at_least_1d, reshaped
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def _shifted(x: Tensor, dim: int, by: int, fill: float) -> Tensor:

@@ -10,7 +10,7 @@ from workbench.ops.arguments import as_ints, one_dim, require_tensor, tensor_fun
 from workbench.ops.shape import Sizes, expand_for, reshape_for, reshaped_view, view_for
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def view_as(input: Tensor, other: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from workbench.autograd.op import Op
 from workbench.backends.geometry import keepdim_shape
 from workbench.backends.protocol import Array, Dims, Shape
-from workbench.dtypes import DTypeLike, as_dtype, int64
+from workbench.basics.dtypes import DTypeLike, as_dtype, int64
 from workbench.ops.arguments import (
     DimsLike,
     as_flag,
@@ -20,7 +20,7 @@ from workbench.ops.arguments import (
 from workbench.ops.shape import Expand, Sizes, broadcasts_to, reshaped
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Reduction(Op):

@@ -24,7 +24,7 @@ from workbench.ops.operands import constant
 from workbench.ops.shape import Reshape, Sizes, reshaped
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def _tiled(caller: str, input: Tensor, counts: tuple[int, ...]) -> Tensor:

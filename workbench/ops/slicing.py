@@ -26,7 +26,7 @@ from workbench.ops.arguments import (
 )
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Slice(Op):

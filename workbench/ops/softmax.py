@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from workbench.autograd.op import on_tensors
 from workbench.backends.protocol import Array, Dims
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
 from workbench.ops.arguments import (
     DimsLike,
     one_dim,
@@ -23,7 +23,7 @@ from workbench.ops.reduction import Reduction, reduction_settings
 from workbench.ops.repeating import broadcast_tensors
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def _largest(x: Tensor, dims: Dims) -> Tensor:

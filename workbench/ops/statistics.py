@@ -16,14 +16,14 @@ from workbench.autograd.graph import Gradients
 from workbench.autograd.source import warn
 from workbench.backends.geometry import count_along, keepdim_shape
 from workbench.backends.protocol import Array, Dims
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
 from workbench.ops.arguments import DimsLike, as_flag, require_floats, tensor_function
 from workbench.ops.fused import FusedOp
 from workbench.ops.operands import as_floats, widened
 from workbench.ops.reduction import Reduction, reduction_settings
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Statistic(Reduction, FusedOp):

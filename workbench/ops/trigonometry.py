@@ -12,7 +12,7 @@ from workbench.ops.operands import as_floats, pair
 from workbench.ops.pointwise import UnaryOp
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Sin(UnaryOp):

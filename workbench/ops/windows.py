@@ -15,7 +15,7 @@ from workbench.ops.arguments import as_ints
 from workbench.ops.slicing import existing_dim
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 class Windows(Op):

@@ -5,10 +5,10 @@ import math
 from workbench.autograd.aliasing import write
 from workbench.backends.fused import AdamRates
 from workbench.backends.protocol import Array, Backend, HostDType
-from workbench.creation import zeros_like
 from workbench.optim.builtin import BuiltinOptimizer, count_step, descent_gradient
 from workbench.optim.optimizer import Group, Params, State
-from workbench.tensor import Tensor
+from workbench.tensors.creation import zeros_like
+from workbench.tensors.tensor import Tensor
 
 Job = tuple[Tensor, Tensor, State]  # A parameter, its gradient and its state.
 

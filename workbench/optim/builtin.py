@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.backends.registry import get_backend
 from workbench.optim.optimizer import Group, Optimizer, State
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class BuiltinOptimizer(Optimizer):

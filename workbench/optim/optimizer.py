@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from workbench.autograd.grad_mode import enable_grad, no_grad
-from workbench.creation import as_tensor
 from workbench.nn.parameter import clear_grad
-from workbench.tensor import Tensor
+from workbench.tensors.creation import as_tensor
+from workbench.tensors.tensor import Tensor
 
 Group: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]

@@ -2,7 +2,7 @@
 
 from workbench.optim.builtin import BuiltinOptimizer, descent_gradient
 from workbench.optim.optimizer import Group, Params, State
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class SGD(BuiltinOptimizer):

@@ -15,7 +15,6 @@ from workbench.autograd.differentiate import seeds_for
 from workbench.autograd.grad_mode import enable_grad
 from workbench.autograd.graph import reachable
 from workbench.autograd.variable import is_tensor
-from workbench.creation import tensor
 from workbench.nn.modules.module import Module
 from workbench.recording.names import Names
 from workbench.recording.nodes import op_name
@@ -23,7 +22,8 @@ from workbench.recording.pytorch import belongs_to_pytorch, recorder
 from workbench.recording.recording import Recording
 from workbench.recording.transcript import Transcript, in_forward_order
 from workbench.recording.values import RELEASED
-from workbench.tensor import Tensor
+from workbench.tensors.creation import tensor
+from workbench.tensors.tensor import Tensor
 
 Outputs = Tensor | Sequence[Tensor]
 

@@ -12,17 +12,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.creation import tensor
-from workbench.dtypes import DTypeLike
-from workbench.generator import default_generator
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.nn.modules.module import Module
-from workbench.placement import DeviceLike
 from workbench.recording.capture import record
 from workbench.recording.nodes import Mark, Node
 from workbench.recording.recording import Recording
 from workbench.recording.summary import blocks, index_in_whole
 from workbench.recording.values import Value
-from workbench.tensor import Tensor
+from workbench.tensors.creation import tensor
+from workbench.tensors.generator import default_generator
+from workbench.tensors.tensor import Tensor
 
 # About half of each dtype's digits: more than rounding explains, in a well-conditioned function.
 TOLERANCES = {"bfloat16": 1e-1, "float16": 3e-2, "float32": 3e-4, "float64": 1e-8}

@@ -13,7 +13,7 @@ from workbench.autograd.source import CallSite, user_frame
 from workbench.nn.modules.calls import calls_ending_at
 from workbench.nn.modules.module import Module
 from workbench.recording.nodes import ModuleCall
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 MOST_ITEMS = 200  # Of one list or dict. A longer one is likely to be a data set.
 _STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from workbench.atomic_write import atomic_write
 from workbench.autograd.graph import GradFn
+from workbench.files.atomic_write import atomic_write
 from workbench.recording.drawing.dot import to_dot
 from workbench.recording.drawing.layout import lay_out
 from workbench.recording.drawing.svg import draw_graph

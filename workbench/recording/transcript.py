@@ -13,7 +13,7 @@ from workbench.recording.names import Names
 from workbench.recording.nodes import Link, ModuleCall, Node, Output, Source
 from workbench.recording.rules import Rules
 from workbench.recording.values import Value, dtype_name
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 from workbench.utils.checkpoint import Checkpoint
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from workbench.autograd.grad_mode import grad_mode, is_grad_enabled
 from workbench.autograd.graph import GradFn, Gradients, next_serial_number, reachable
 from workbench.autograd.saved import Place
-from workbench.generator import default_generator
-from workbench.trees import rebuild, tensors_in
+from workbench.tensors.generator import default_generator
+from workbench.tensors.nested import rebuild, tensors_in
 
 __all__ = ["checkpoint"]
 

@@ -9,7 +9,7 @@ from workbench.recording import LayoutError, Recording, record
 from workbench.recording.capture import Capture, Outputs, count_nodes
 from workbench.recording.drawing.layout import require_drawable
 from workbench.recording.pytorch import belongs_to_pytorch
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 from workbench.views.assets import AssetsMissingError
 from workbench.views.graph_presenter import GraphPresenter
 from workbench.views.presenter import Presenter

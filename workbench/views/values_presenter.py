@@ -5,7 +5,7 @@ from typing import Any
 from workbench.recording import Value
 from workbench.recording.drawing.svg import INK, MARGIN, Picture
 from workbench.recording.wording import one_line
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 from workbench.views.presenter import Presenter
 from workbench.views.variables import tensor_facts
 

@@ -8,7 +8,7 @@ from workbench.checks.report import Report
 from workbench.checks.table import tally
 from workbench.recording import Recording
 from workbench.recording.wording import device_label
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 from workbench.views.presenter import Json
 
 

@@ -23,7 +23,7 @@ from workbench.checks.subjects.arguments import Argument
 from workbench.checks.subjects.callables import CallableSubject
 from workbench.checks.subjects.libraries import Workbench
 from workbench.checks.subjects.replay import replay_of
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 # A full check takes hundreds of calls of a node, and a screening six.
 MOST_CHECKS, MOST_SCREENINGS = 24, 3000

@@ -19,7 +19,7 @@ from workbench.checks.mistakes.findings import input_in_words
 from workbench.checks.scales import epsilon, finite
 from workbench.checks.subjects.callables import CallableSubject
 from workbench.checks.subjects.tensors import seeds_of, upload, vector_jacobian_product
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 MOST_CONSTANTS = 500
 

@@ -19,7 +19,7 @@ from workbench.checks.mistakes.jacobians import Jacobians
 from workbench.checks.subjects.callables import CallableSubject
 from workbench.checks.subjects.tensors import float_tensors, seeds_of
 from workbench.recording.nodes import Source, op_name
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 MOST_NODES = 60  # Each costs a few backward passes.
 LONGEST_LINE = 60

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.checks.subjects.isolation import registers_of
 from workbench.checks.subjects.libraries import Library
 from workbench.checks.subjects.nesting import leaves_of
-from workbench.generator import Generator
+from workbench.tensors.generator import Generator
 
 # A function may name something huge, such as a data set. What is not found simply stays as it is.
 MOST_OBJECTS = 20_000

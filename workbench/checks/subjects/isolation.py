@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.generator import default_generator
+from workbench.tensors.generator import default_generator
 
 
 class RandomSource(NamedTuple):

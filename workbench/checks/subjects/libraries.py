@@ -15,6 +15,9 @@ import numpy as np
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
 from workbench.backends.registry import get_backend, probe
+from workbench.basics.dtypes import FLOATS
+from workbench.basics.host_data import to_host_array
+from workbench.basics.placement import get_default_device
 from workbench.checks.case import Processor
 from workbench.checks.options import DevicesLike, read_devices
 from workbench.checks.subjects.arguments import Argument
@@ -22,11 +25,8 @@ from workbench.checks.subjects.callables import CallableSubject
 from workbench.checks.subjects.nesting import Flattened, flatten, leaves_of
 from workbench.checks.subjects.numpy_pairs import NumPySubject
 from workbench.checks.subjects.tensors import TensorSubject
-from workbench.dtypes import FLOATS
-from workbench.host_data import to_host_array
 from workbench.nn import Module
-from workbench.placement import get_default_device
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 _ADAPTERS = {"PyTorch": "workbench.interop.torch_checks", "JAX": "workbench.interop.jax_checks"}
 

@@ -12,7 +12,7 @@ from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
 from workbench.checks.subjects.tensors import upload
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 KEEP_INPUTS = "Record the function, as in wb.record(f, *inputs), which keeps every node's inputs"
 

@@ -17,7 +17,7 @@ from workbench.checks.subjects.arguments import Argument
 from workbench.checks.subjects.callables import CallableSubject, float_outputs
 from workbench.checks.subjects.nesting import leaves_of
 from workbench.recording.nodes import op_name
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class TensorSubject(CallableSubject):

@@ -8,7 +8,7 @@ from typing import Any
 import workbench as wb
 from workbench.course.questions import Hint, Question, close, numbers, require, result_of
 from workbench.grading import Exercise, Feedback
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 @Question

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from workbench.grading import Exercise
 from workbench.nn.functional import layer_norm
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 SILU = Exercise(
     "Silu",

@@ -13,7 +13,7 @@ from workbench.course.questions import (
     result_of,
 )
 from workbench.grading import Exercise
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 QUOTIENT_TANGENT = formula(
     lambda a, da, b, db: da / b - a * db / b**2,

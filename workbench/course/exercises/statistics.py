@@ -14,7 +14,7 @@ from workbench.course.questions import (
     result_of,
 )
 from workbench.grading import Exercise
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 MEAN_BACKWARD = Exercise(
     "mean_backward",

@@ -12,7 +12,7 @@ from workbench.course.questions import (
     require_without,
     tensor_from,
 )
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 @Question

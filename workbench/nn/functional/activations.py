@@ -6,12 +6,12 @@ from collections.abc import Callable
 from workbench.autograd.aliasing import write
 from workbench.autograd.op import Op, on_tensors
 from workbench.autograd.source import warn
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
 from workbench.nn.functional.arguments import float_input
 from workbench.ops import piecewise
 from workbench.ops.arguments import one_dim, tensor_function
 from workbench.ops.operands import widened
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 def applied(caller: str, op: Callable[[Tensor], Tensor], input: Tensor, inplace: bool) -> Tensor:

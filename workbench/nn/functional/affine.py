@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 
 from workbench.backends.protocol import Array
-from workbench.dtypes import bool_
+from workbench.basics.dtypes import bool_
 from workbench.nn.functional.arguments import check_parameter
 from workbench.ops.arguments import require_tensor
 from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.matrices import multiplied, transposed
 from workbench.ops.shape import broadcasts_to, reshaped
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 def _rows(x: Tensor) -> Tensor:

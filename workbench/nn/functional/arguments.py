@@ -5,9 +5,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import Shape
-from workbench.dtypes import float16, float32
+from workbench.basics.dtypes import float16, float32
 from workbench.ops.arguments import require_floats, require_tensor
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 def float_input(caller: str, input: Tensor) -> Tensor:

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from workbench.dtypes import bool_, float32
+from workbench.basics.dtypes import bool_, float32
 from workbench.nn.functional.arguments import check_parameter, float_input, require_one_device
 from workbench.nn.functional.noise import dropout
 from workbench.ops.arguments import broadcast_shape, require_tensor
 from workbench.ops.operands import constant, widened
 from workbench.ops.shape import broadcasts_to, reshaped
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 def additive_mask(caller: str, mask: Tensor, query: Tensor, *, hides: bool) -> Tensor:

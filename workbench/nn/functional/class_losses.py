@@ -17,7 +17,7 @@ from workbench.ops.gathering import Gather, Index, ScatterAdd
 from workbench.ops.operands import widened
 from workbench.ops.shape import Expand, reshaped
 from workbench.ops.softmax import LogSoftmax
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class NllLoss(FusedOp):

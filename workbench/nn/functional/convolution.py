@@ -20,7 +20,7 @@ from workbench.nn.functional.patches import (
 from workbench.ops.arguments import as_int, require_tensor
 from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.shape import Permute, reshaped
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class Convolution(FusedOp):

@@ -14,7 +14,7 @@ from workbench.nn.functional.reductions import chosen_reduction, reduced
 from workbench.ops.arguments import broadcast_shape, require_tensor
 from workbench.ops.operands import pair, widened
 from workbench.ops.shape import broadcasts_to
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class ElementwiseLoss(Op):

@@ -10,7 +10,7 @@ from workbench.ops.arguments import as_int, require_floats
 from workbench.ops.gathering import Index, ScatterAdd
 from workbench.ops.operands import constant, widened
 from workbench.ops.shape import reshaped
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class Embedding(Op):

@@ -2,12 +2,12 @@
 
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array, Shape
-from workbench.generator import stream_of
 from workbench.nn.functional.activations import applied
 from workbench.nn.functional.arguments import float_input, require_probability
 from workbench.ops.arguments import require_tensor
 from workbench.ops.operands import constant
-from workbench.tensor import Tensor
+from workbench.tensors.generator import stream_of
+from workbench.tensors.tensor import Tensor
 
 
 class Dropout(Op):

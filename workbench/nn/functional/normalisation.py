@@ -15,13 +15,13 @@ from workbench.autograd.op import on_tensors
 from workbench.backends.fused import Norm, SliceMoments
 from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Array, Dims, Shape
-from workbench.dtypes import float32, float64
+from workbench.basics.dtypes import float32, float64
 from workbench.nn.functional.arguments import check_parameter, float_input
 from workbench.ops.arguments import as_int, as_ints, reduced_dims, tensor_function
 from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.operands import widened
 from workbench.ops.shape import reshaped
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class Statistics(NamedTuple):

@@ -9,7 +9,7 @@ from workbench.ops.arguments import as_ints, require_tensor
 from workbench.ops.joining import pad
 from workbench.ops.shape import Permute
 from workbench.ops.windows import OverlapAdd, Windows
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 PerDim: TypeAlias = int | Sequence[int]
 

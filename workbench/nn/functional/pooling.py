@@ -27,7 +27,7 @@ from workbench.ops.gathering import ScatterAdd
 from workbench.ops.joining import cat
 from workbench.ops.operands import constant, widened
 from workbench.ops.shape import reshaped
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 def _places(sweep: Sweep) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """From one loss for each element to the loss that is returned."""
 
 from workbench.autograd.source import warn
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 def chosen_reduction(

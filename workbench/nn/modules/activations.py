@@ -2,7 +2,7 @@
 
 from workbench.nn import functional as F
 from workbench.nn.modules.module import Module
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class _MayOverwrite(Module):

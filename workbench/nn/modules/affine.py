@@ -1,11 +1,11 @@
 """The fully connected layer."""
 
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.nn import functional as F
 from workbench.nn.modules.construction import draw_by_fan_in, new_parameter
 from workbench.nn.modules.module import Module
-from workbench.placement import DeviceLike
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class Linear(Module):

@@ -3,7 +3,8 @@
 import math
 
 from workbench.backends.protocol import Shape
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.nn import functional as F
 from workbench.nn import init
 from workbench.nn.functional.arguments import require_probability
@@ -12,8 +13,7 @@ from workbench.nn.modules.affine import Linear
 from workbench.nn.modules.construction import new_parameter
 from workbench.nn.modules.module import Module
 from workbench.ops.arguments import require_tensor
-from workbench.placement import DeviceLike
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 _NAME = "MultiheadAttention"
 _SEPARATE_WEIGHTS = ("q_proj_weight", "k_proj_weight", "v_proj_weight")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.autograd.graph import GradFn, next_serial_number
 from workbench.autograd.variable import is_tensor
+from workbench.basics.trees import leaves
 
 if TYPE_CHECKING:
     from workbench.nn.modules.module import Module
@@ -24,9 +25,8 @@ calls_ending_at: weakref.WeakKeyDictionary[GradFn, list[Call]] = weakref.WeakKey
 
 def note_call(module: Module, first: int, output: object) -> None:
     """`module` has just returned `output`. `first` is a serial number from before the call."""
-    if isinstance(output, tuple | list | dict):
-        for each in output.values() if isinstance(output, dict) else output:
-            note_call(module, first, each)
-    elif is_tensor(output) and (node := output._node) and node.serial_number > first:
-        call = Call(range(first, next_serial_number()), type(module).__name__, weakref.ref(module))
-        calls_ending_at.setdefault(node, []).append(call)
+    for y in [output] if is_tensor(output) else leaves(output, is_tensor):
+        if (node := y._node) and node.serial_number > first:
+            numbers = range(first, next_serial_number())
+            call = Call(numbers, type(module).__name__, weakref.ref(module))
+            calls_ending_at.setdefault(node, []).append(call)

@@ -3,13 +3,13 @@
 import math
 
 from workbench.backends.protocol import Shape
-from workbench.creation import zeros
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.nn import init
 from workbench.nn.parameter import Parameter
 from workbench.ops.arguments import as_shape
-from workbench.placement import DeviceLike
-from workbench.tensor import Tensor
+from workbench.tensors.creation import zeros
+from workbench.tensors.tensor import Tensor
 
 
 def new_parameter(

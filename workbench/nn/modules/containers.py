@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class _Numbered(Module):

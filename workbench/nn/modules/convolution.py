@@ -2,14 +2,14 @@
 
 from typing import ClassVar
 
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.nn import functional as F
 from workbench.nn.functional.convolution import padding_sides
 from workbench.nn.functional.patches import PerDim, per_dim
 from workbench.nn.modules.construction import draw_by_fan_in, new_parameter
 from workbench.nn.modules.module import Module
-from workbench.placement import DeviceLike
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 

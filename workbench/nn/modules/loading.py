@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from workbench.autograd.grad_mode import no_grad
-from workbench.creation import as_tensor
-from workbench.tensor import Tensor
+from workbench.tensors.creation import as_tensor
+from workbench.tensors.tensor import Tensor
 
 
 class IncompatibleKeys(NamedTuple):

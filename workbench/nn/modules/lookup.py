@@ -2,7 +2,8 @@
 
 from typing import Self
 
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.nn import functional as F
 from workbench.nn import init
 from workbench.nn.functional.lookup import padding_row
@@ -10,8 +11,7 @@ from workbench.nn.modules.construction import new_parameter
 from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
 from workbench.ops.arguments import require_tensor
-from workbench.placement import DeviceLike
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 _DEFAULTS = {"padding_idx": None, "max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
 

@@ -8,16 +8,16 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
-from workbench import dtypes
 from workbench.autograd.grad_mode import no_grad
 from workbench.autograd.graph import next_serial_number
-from workbench.dtypes import DTypeLike, as_dtype
+from workbench.basics import dtypes
+from workbench.basics.dtypes import DTypeLike, as_dtype
+from workbench.basics.placement import Device, DeviceLike, backend_of
 from workbench.nn.modules.calls import note_call
 from workbench.nn.modules.hooks import ForwardHooks, RemovableHandle
 from workbench.nn.modules.loading import IncompatibleKeys, checked_values
 from workbench.nn.parameter import Parameter, clear_grad
-from workbench.placement import Device, DeviceLike, backend_of
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from workbench.nn import functional as F
 from workbench.nn.functional.arguments import require_probability
 from workbench.nn.modules.module import Module
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class _Dropout(Module):

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from workbench.backends.protocol import Shape
-from workbench.creation import ones, zeros
-from workbench.dtypes import DTypeLike, int64
+from workbench.basics.dtypes import DTypeLike, int64
+from workbench.basics.placement import DeviceLike
 from workbench.nn import functional as F
 from workbench.nn import init
 from workbench.nn.modules.construction import new_parameter
 from workbench.nn.modules.module import Module
 from workbench.ops.arguments import as_ints, require_tensor
-from workbench.placement import DeviceLike
-from workbench.tensor import Tensor
+from workbench.tensors.creation import ones, zeros
+from workbench.tensors.tensor import Tensor
 
 
 class _Normalisation(Module):

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.nn import functional as F
 from workbench.nn.functional.patches import PerDim
 from workbench.nn.modules.module import Module
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 
 class _Pool(Module):

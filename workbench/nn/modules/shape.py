@@ -6,7 +6,7 @@ from typing import TypeVar
 from workbench.nn.modules.module import Module
 from workbench.ops.arguments import one_dim
 from workbench.ops.shape import flatten
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 T = TypeVar("T")
 

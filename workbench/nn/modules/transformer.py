@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Callable
 
-from workbench.dtypes import DTypeLike
+from workbench.basics.dtypes import DTypeLike
+from workbench.basics.placement import DeviceLike
 from workbench.nn import functional as F
 from workbench.nn.modules.affine import Linear
 from workbench.nn.modules.attention import MultiheadAttention
@@ -11,8 +12,7 @@ from workbench.nn.modules.containers import ModuleList
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.noise import Dropout
 from workbench.nn.modules.normalisation import LayerNorm
-from workbench.placement import DeviceLike
-from workbench.tensor import Tensor
+from workbench.tensors.tensor import Tensor
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
 

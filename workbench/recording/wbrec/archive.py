@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.atomic_write import atomic_write
+from workbench.files.atomic_write import atomic_write
 from workbench.recording.capture import no_cycle_collection
 from workbench.recording.recording import Recording
 from workbench.recording.wbrec.reader import Reader, TooLargeError

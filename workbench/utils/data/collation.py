@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.creation import tensor
 from workbench.ops.joining import stack
-from workbench.tensor import Tensor
+from workbench.tensors.creation import tensor
+from workbench.tensors.tensor import Tensor
 
 
 def default_collate(batch: Sequence[Any]) -> Any:

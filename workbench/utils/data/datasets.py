@@ -6,9 +6,9 @@ from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
 from workbench.autograd.source import warn
-from workbench.generator import Generator, stream_of
 from workbench.ops.arguments import require_tensor
-from workbench.tensor import Tensor
+from workbench.tensors.generator import Generator, stream_of
+from workbench.tensors.tensor import Tensor
 
 Sample = TypeVar("Sample", covariant=True)
 

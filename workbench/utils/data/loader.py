@@ -5,7 +5,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from workbench.generator import Generator
+from workbench.tensors.generator import Generator
 from workbench.utils.data.collation import default_collate
 from workbench.utils.data.datasets import IterableDataset, Sample, Subset, TensorDataset
 from workbench.utils.data.samplers import BatchSampler, RandomSampler, SequentialSampler

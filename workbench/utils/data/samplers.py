@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from workbench.generator import Generator, stream_of
 from workbench.ops.arguments import as_int
+from workbench.tensors.generator import Generator, stream_of
 
 Index = TypeVar("Index", covariant=True)
 

@@ -5,12 +5,12 @@ from typing import Unpack
 
 import numpy as np
 
-from workbench.creation import Options, chosen_dtype, like, upload
-from workbench.dtypes import DType, get_default_dtype, int64
-from workbench.generator import Generator, draw_uniform, stream_of
+from workbench.basics.dtypes import DType, get_default_dtype, int64
 from workbench.ops.arguments import as_ints, as_shape, broadcast_shape
 from workbench.ops.shape import Sizes
-from workbench.tensor import Tensor
+from workbench.tensors.creation import Options, chosen_dtype, like, upload
+from workbench.tensors.generator import Generator, draw_uniform, stream_of
+from workbench.tensors.tensor import Tensor
 
 
 def _float_dtype(caller: str, options: Options) -> DType:

@@ -18,11 +18,11 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.atomic_write import atomic_write
 from workbench.backends.protocol import DeviceUnavailableError
-from workbench.creation import tensor
-from workbench.placement import Device, DeviceLike
-from workbench.tensor import Tensor
+from workbench.basics.placement import Device, DeviceLike
+from workbench.files.atomic_write import atomic_write
+from workbench.tensors.creation import tensor
+from workbench.tensors.tensor import Tensor
 
 __all__ = ["load", "save"]
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from workbench.autograd.graph import Edge, GradFn
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
-class Inbox:
+class Pending:
     """Hands out the newest node first.
 
     Whatever uses a value is newer than the node that made it. So when a node is the newest one

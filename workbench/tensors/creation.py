@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import Array, Backend, Number, Shape
-from workbench.dtypes import (
+from workbench.basics.dtypes import (
     BY_NUMPY,
     DType,
     DTypeLike,
@@ -21,12 +21,12 @@ from workbench.dtypes import (
     int64,
     require_support,
 )
-from workbench.exchange import DLPACK_CUDA
-from workbench.host_data import data_or_zeros, to_host_array
+from workbench.basics.host_data import data_or_zeros, to_host_array
+from workbench.basics.placement import DeviceLike, backend_of
 from workbench.ops.arguments import as_shape, require_tensor
 from workbench.ops.shape import Sizes
-from workbench.placement import DeviceLike, backend_of
-from workbench.tensor import Tensor
+from workbench.tensors.exchange import DLPACK_CUDA
+from workbench.tensors.tensor import Tensor
 
 
 class Options(TypedDict, total=False):

@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench import dtypes, printing, resampling
 from workbench.autograd import differentiate, shortcuts
 from workbench.autograd.op import Op
 from workbench.autograd.variable import Variable
 from workbench.backends.protocol import Array, Backend, Shape
-from workbench.exchange import Exportable
-from workbench.host_data import data_or_zeros, to_host_array
+from workbench.basics import dtypes
+from workbench.basics.host_data import data_or_zeros, to_host_array
+from workbench.basics.placement import Device, backend_of
 from workbench.ops import (
     arithmetic,
-    blends,
     convert,
     counting,
     diagonals,
@@ -38,6 +37,7 @@ from workbench.ops import (
     shifting,
     slicing,
     statistics,
+    ternary,
     trigonometry,
     windows,
 )
@@ -47,7 +47,8 @@ from workbench.ops import softmax as softmaxes
 from workbench.ops.arguments import as_shape, one_dim, with_numpy_spellings
 from workbench.ops.in_place import in_place, rearranged_in_place
 from workbench.ops.operands import OperandLike, as_operand, constant
-from workbench.placement import Device, backend_of
+from workbench.tensors import printing, resampling
+from workbench.tensors.exchange import Exportable
 
 Operator = Callable[["Tensor", OperandLike], "Tensor"]
 _blank = object.__new__  # Quicker than Tensor.__new__, which is written in Python.
@@ -233,9 +234,9 @@ class Tensor(Exportable):
     pow = arithmetic.pow
     floor_divide = __floordiv__ = arithmetic.floor_divide
     remainder = __mod__ = arithmetic.remainder
-    lerp = blends.lerp
-    addcmul = blends.addcmul
-    addcdiv = blends.addcdiv
+    lerp = ternary.lerp
+    addcmul = ternary.addcmul
+    addcdiv = ternary.addcdiv
     __add__ = _operator("__add__", arithmetic.Add, arithmetic.add)
     __sub__ = _operator("__sub__", arithmetic.Sub, arithmetic.sub)
     __mul__ = _operator("__mul__", arithmetic.Mul, arithmetic.mul)
@@ -436,9 +437,9 @@ class Tensor(Exportable):
     pow_ = __ipow__ = in_place(arithmetic.pow)
     floor_divide_ = __ifloordiv__ = in_place(arithmetic.floor_divide)
     remainder_ = __imod__ = in_place(arithmetic.remainder)
-    lerp_ = in_place(blends.lerp)
-    addcmul_ = in_place(blends.addcmul)
-    addcdiv_ = in_place(blends.addcdiv)
+    lerp_ = in_place(ternary.lerp)
+    addcmul_ = in_place(ternary.addcmul)
+    addcdiv_ = in_place(ternary.addcdiv)
     addmm_ = in_place(matrices.addmm)
     neg_ = in_place(pointwise.neg)
     exp_ = in_place(pointwise.exp)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd.variable import Variable
-from workbench.dtypes import BY_NUMPY, require_support
-from workbench.placement import backend_of
+from workbench.basics.dtypes import BY_NUMPY, require_support
+from workbench.basics.placement import backend_of
 
 DLPACK_CPU, DLPACK_CUDA = 1, 2
 

@@ -15,18 +15,21 @@ from typing import Any
 from numpy import asarray
 
 from workbench.autograd.graph import Edge
-from workbench.autograd.inbox import Inbox
 from workbench.autograd.last_pass import Releaser
+from workbench.autograd.pending import Pending
 from workbench.backends.protocol import Array
 
 
 def sweep(
-    inbox: Inbox, releaser: Releaser | None, useful: Container[Edge] | None, stops: Container[Any]
+    pending: Pending,
+    releaser: Releaser | None,
+    useful: Container[Edge] | None,
+    stops: Container[Any],
 ) -> None:
     """Give turns for as long as the newest node is bare, and not among `stops`."""
-    totals: dict[Any, Array] = {}  # A waiting node's sum is either here or in the inbox.
-    waiting: list[tuple[int, Any]] = inbox.newest_first
-    sums: dict[Any, list[Any]] = inbox.sums
+    totals: dict[Any, Array] = {}  # A waiting node's sum is either here or in the pending.
+    waiting: list[tuple[int, Any]] = pending.newest_first
+    sums: dict[Any, list[Any]] = pending.sums
     wrap, backend = waiting[0][1]._wrap, waiting[0][1].backend
 
     while waiting and (node := waiting[0][1]).is_bare and node not in stops:
@@ -52,7 +55,7 @@ def sweep(
             if producer in totals:
                 totals[producer] = totals[producer] + gradient
             elif len(producer.outputs) > 1:
-                inbox.add(edge, wrap(asarray(gradient), backend))
+                pending.add(edge, wrap(asarray(gradient), backend))
             elif producer in sums:
                 totals[producer] = sums.pop(producer)[0]._array + gradient
             else:

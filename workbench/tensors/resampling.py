@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.generator import Generator, draw_uniform, stream_of
-from workbench.host_data import to_host_array
+from workbench.basics.host_data import to_host_array
 from workbench.ops.arguments import as_int, require_floats, tensor_function
 from workbench.ops.operands import constant
+from workbench.tensors.generator import Generator, draw_uniform, stream_of
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 def _like(input: Tensor, values: object) -> Tensor:

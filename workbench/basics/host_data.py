@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.array_module import quietly
-from workbench.dtypes import BY_NUMPY, DType, get_default_dtype
+from workbench.basics.dtypes import BY_NUMPY, DType, get_default_dtype
 
 
 @quietly

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.dtypes import bool_, get_default_dtype, int64
+from workbench.basics.dtypes import bool_, get_default_dtype, int64
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 MOST_ROWS, MOST_COLUMNS, MOST_MATRICES = 12, 10, 3

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Number
-from workbench.dtypes import DType, bool_
+from workbench.basics.dtypes import DType, bool_
 from workbench.ops.arguments import require_floats, require_tensor, tensor_function
 from workbench.ops.operands import OperandLike, aligned, as_operand, result_type, widened
 
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor
+    from workbench.tensors.tensor import Tensor
 
 
 @tensor_function

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import Shape
-from workbench.dtypes import DType
+from workbench.basics.dtypes import DType
+from workbench.basics.placement import Device, DeviceLike
 from workbench.ops.arguments import as_int
-from workbench.placement import Device, DeviceLike
 
 
 class Generator:

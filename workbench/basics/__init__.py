@@ -1,0 +1,1 @@
+"""What every layer above the backends speaks of: dtypes, devices, host data and nested data."""

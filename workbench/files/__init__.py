@@ -1,0 +1,1 @@
+"""Writing files safely, and storing tensors and models in them."""
