@@ -90,8 +90,10 @@ def test_a_rule_that_is_wrong_for_a_fixed_input_only_is_not_blamed():
 def test_one_bad_call_in_a_long_graph_is_found_with_few_full_checks(monkeypatch):
     # Right for positive inputs only, and just one of its 300 calls gets others.
     absolute = with_backward(wb.abs, lambda x, g: g)
-    checked, confirm = [], culprits._confirmed
-    monkeypatch.setattr(culprits, "_confirmed", lambda *args: checked.append(1) or confirm(*args))
+    checked, confirm = [], culprits.Inquiry._confirmed
+    monkeypatch.setattr(
+        culprits.Inquiry, "_confirmed", lambda *args: checked.append(1) or confirm(*args)
+    )
 
     def chain(x):
         for step in range(300):
@@ -120,7 +122,7 @@ def test_the_culprit_is_found_inside_a_module_and_a_checkpoint():
 
 
 @pytest.mark.parametrize("cut", [lambda s: s.detach(), lambda s: s.item()])
-def test_a_cut_is_found_at_the_node_that_takes_the_constant(cut):
+def test_a_cut_is_found_with_its_line_and_the_node_that_takes_the_constant(cut):
     def f(x):
         powers = (x - x.max().detach()).exp()  # This cut loses nothing.
         weights = powers / powers.sum()
@@ -128,7 +130,7 @@ def test_a_cut_is_found_at_the_node_that_takes_the_constant(cut):
 
     found = wb.gradcheck(f, normal(5).astype("float32")).diagnosis
     assert (found.kind, found.node) == ("missing-term", "MulBackward")
-    assert "cut(x.std())" in found.source.text
+    assert "s.detach()" in found.source.text
     assert "second input depends on x" in found.message
 
 

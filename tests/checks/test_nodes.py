@@ -3,7 +3,6 @@
 import pytest
 
 import workbench as wb
-from workbench.autograd.calls import keeping_calls
 from workbench.checks import check_node
 
 
@@ -52,8 +51,7 @@ def test_random_values_stand_in_for_inputs_that_were_not_kept(f, x):
     report = check_node(f(x).grad_fn, "cpu")
     assert report.verdict == "pass"
     assert stand_ins(report)
-    with keeping_calls():
-        report = check_node(f(x).grad_fn, "cpu")
+    report = check_node(wb.record(f, x).grad_fns[-1], "cpu")
     assert report.verdict == "pass"
     assert not stand_ins(report)
 

@@ -51,7 +51,7 @@ def test_too_large_a_graph_is_refused_before_backward_runs(loss, monkeypatch):
     for _ in range(3000):
         loss = loss + 1
     assert "at most 2,000" in wb.record(loss)._repr_mimebundle_()["text/plain"]
-    monkeypatch.delattr(display, "record")
+    monkeypatch.delattr(display.Capture, "recording")
     with pytest.raises(LayoutError, match="3,002 nodes"):
         wb.show(loss)
 

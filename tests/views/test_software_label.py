@@ -3,7 +3,7 @@
 import workbench as wb
 from workbench.backends.registry import get_backend
 from workbench.views.display import presenter_for
-from workbench.views.variables import tensor_facts
+from workbench.views.variables import describe_variables
 
 
 def label_of(device):
@@ -12,7 +12,7 @@ def label_of(device):
 
 def test_in_a_graph_a_comparison_and_their_files(device, tmp_path):
     x, label = wb.ones(3, device=device, requires_grad=True), label_of(device)
-    assert tensor_facts(x) == f"(3,) · float32 · {label}"
+    assert describe_variables({"x": x})[0]["detail"] == f"(3,) · float32 · {label}"
     both = wb.compare(wb.exp, x, devices=[device, "cpu"], dtypes=[wb.float32, wb.float64])
     both.save(tmp_path / "both.wbrec")
     for run in (both, wb.load_recording(tmp_path / "both.wbrec")):

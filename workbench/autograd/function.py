@@ -8,7 +8,6 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from workbench.autograd.calls import kept_call
 from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.graph import NO_EDGE, Edge, GradFn, Gradients
 from workbench.autograd.saved import Place, SavedTensors
@@ -38,14 +37,14 @@ class Function:
     @classmethod
     def apply(cls, *inputs: Any) -> Any:
         """Run `forward`, and join the graph with `backward` as the rule."""
+        if state.tap is not None:  # Not `cls.apply`: a subclass's own has run already.
+            return state.tap(cls, vars(Function)["apply"].__get__(None, cls), inputs)
         if not hasattr(cls, "forward"):
             raise NotImplementedError(f"{cls.__name__} needs a static forward(ctx, ...) method")
         edges = tuple(
             x._current()._edge() if is_tensor(x) and state.recording else NO_EDGE for x in inputs
         )
         ctx = FunctionCtx(tuple(node is not None for node, _ in edges))
-        # Before forward, which may write to its inputs.
-        call = kept_call(inputs, ()) if state.keeping_calls else None
         with grad_mode(False):
             if cls.setup_context is None:
                 result = cls.forward(ctx, *inputs)
@@ -63,8 +62,6 @@ class Function:
             return result
         node = FunctionNode(cls, ctx)
         outputs = node.record(inputs, edges, returned)
-        if call is not None:
-            node.call = kept_call(call.inputs, [y for y in outputs if is_tensor(y)])
         return outputs if isinstance(result, tuple) else outputs[0]
 
 

@@ -3,15 +3,17 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Generator
-from typing import Any, Self, TypeVar, cast
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+# Is given an op or the name of a way out of the graph, how to run it, and its inputs. It runs it.
+Tap: TypeAlias = Callable[[Any, Callable[..., Any], Sequence[Any]], Any]
 
 
 class _State(threading.local):
     recording = True
-    keeping_calls = False
+    tap: Tap | None = None  # See tap.py.
 
 
 state = _State()

@@ -15,7 +15,6 @@ from workbench.autograd.source import CallSite, Source, call_site, locate
 from workbench.backends.protocol import Array, Backend, Storage
 
 if TYPE_CHECKING:
-    from workbench.autograd.calls import Call
     from workbench.tensors.tensor import Tensor
 
 # A node, and which of its outputs. The node is None for an input that needs no gradient.
@@ -38,7 +37,7 @@ class GradFn:
     serial_number: int  # Larger than that of any node that this one points at.
     arrays: Mapping[str, Array] | None = MappingProxyType({})  # Those saved. None once dropped.
     cache: object = None  # For a fused kernel only. A rule that read it would lose its derivative.
-    call: Call | None = None  # Only a node that was made under `keeping_calls` has one.
+    kept_inputs: tuple[Any, ...] | None = None  # All of them, if a trace watched the call.
     released = False
     checkpointed = False  # Its values exist only from a checkpoint's turn until its own.
     ran_on_host = False  # The device has no kernel for this op.

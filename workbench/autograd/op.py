@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 
-from workbench.autograd.calls import kept_call
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, GradFn, Gradients
 from workbench.autograd.saved import Layout, Place
@@ -68,6 +67,8 @@ class Op(GradFn):
 
     def apply(self, *inputs: Any) -> list[Tensor]:
         """Run forward, and join the graph if a gradient may be asked for."""
+        if state.tap is not None:
+            return state.tap(self, self.apply, inputs)  # type: ignore[no-any-return]
         arrays: list[Any] = []
         first, tracked = None, False
         for x in inputs:
@@ -98,8 +99,6 @@ class Op(GradFn):
     def _record(self, inputs: Sequence[Any], outputs: list[Tensor]) -> None:
         edges = tuple([x._edge() if isinstance(x, Variable) else NO_EDGE for x in inputs])
         self._join_graph(edges, outputs)
-        if state.keeping_calls:
-            self.call = kept_call(inputs, outputs)
 
         read, arrays = self._read_by_needed_rules(), {}
         for name, x in zip(self._input_names, inputs, strict=False):

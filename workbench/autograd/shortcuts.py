@@ -40,7 +40,7 @@ def _unary(op: Any, long_way: Callable[[Tensor], Tensor]) -> Callable[[Tensor], 
             return long_way(input)
         x = input._array if input._alias is None else input._current()._array
         backend = input._backend
-        if x.dtype not in backend.bare_dtypes:
+        if x.dtype not in backend.bare_dtypes or state.tap:
             return long_way(input)
 
         if function:
@@ -51,8 +51,6 @@ def _unary(op: Any, long_way: Callable[[Tensor], Tensor]) -> Callable[[Tensor], 
             y = node.forward(x)
         output = input._wrap(y, backend)
         if input._requires_grad and state.recording:
-            if state.keeping_calls:
-                return long_way(input)
             node = new_node(output, (input._edge(),))
             if read:
                 node.arrays = {"input": x} if "input" in read else {"output": y}
@@ -72,7 +70,7 @@ def binary(op: Any, long_way: F, reflected: bool = False) -> F:
             return long_way(input, *(() if other is _ABSENT else (other,)), **options)
         a = input._array if input._alias is None else input._current()._array
         backend, dtype = input._backend, a.dtype
-        if dtype not in backend.bare_dtypes:
+        if dtype not in backend.bare_dtypes or state.tap:
             return long_way(input, other)
         is_number = type(other) is float or type(other) is int
         if is_number:
@@ -87,8 +85,6 @@ def binary(op: Any, long_way: F, reflected: bool = False) -> F:
         y = asarray(silenced().run(backend.functions[function], a, b))
         output = input._wrap(y, backend)
         if (input._requires_grad or (not is_number and other._requires_grad)) and state.recording:
-            if state.keeping_calls:
-                return long_way(input, other)
             if not is_number:
                 node = new_node(output, (input._edge(), other._edge()))
                 read = reads[input._requires_grad][other._requires_grad]

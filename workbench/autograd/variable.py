@@ -124,12 +124,16 @@ class Variable:
 
     def detach(self) -> Tensor:
         """The same values, outside the graph. A write to either is seen by both."""
+        if state.tap is not None:
+            return state.tap("detach", Variable.detach, [self])  # type: ignore[no-any-return]
         detached = self._new_handle(linked=False)
         aliasing.share(self._current(), detached)
         return detached
 
     def detach_(self) -> Tensor:
         """Leave the graph, and become a leaf that does not require grad."""
+        if state.tap is not None:
+            return state.tap("detach_", Variable.detach_, [self])  # type: ignore[no-any-return]
         this = self._current()
         if self._alias is not None:
             self._alias.base = None

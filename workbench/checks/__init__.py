@@ -3,7 +3,7 @@
 To follow a check through the source, read `functions`, `rows`, `measuring.differences`,
 `measuring.extrapolation` and `verdicts`, in that order.
 
-    subjects/   running the user's function, in whichever library it is written
+    subjects/   running the user's function, through its framework
     measuring/  finite differences and their error bars
     diagnosis/  after a fail, finding the node
     mistakes/   and naming what is wrong with it

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench.checks.conduct import RAISED_AT_A_PROBE
 from workbench.checks.functions import gradcheck
 from workbench.checks.op_samples import Sample
 from workbench.checks.options import DevicesLike, DTypesLike
 from workbench.checks.report import Report, Row
+from workbench.checks.side_effects import RaisedAtAProbe
 
 
 def check_ops(
@@ -32,7 +32,7 @@ def _without_the_expected(row: Row, sample: Sample) -> Row:
         reason = "decompositions take no float16"
         return replace(row, verdict="unavailable", reason=reason, advice="Use float32")
     if row.verdict == "pass":
-        notes = (note for note in row.notes if not note.startswith(RAISED_AT_A_PROBE))
+        notes = (note for note in row.notes if not isinstance(note, RaisedAtAProbe))
         return replace(row, notes=tuple(notes))
     return row
 

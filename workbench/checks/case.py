@@ -1,7 +1,7 @@
 """A function and its inputs, ready to be placed on any device in any dtype."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from workbench.checks.arrays import Floats
 from workbench.checks.measuring.differences import Differences, Measurement
 from workbench.checks.measuring.noise import Gradient, OutputNoise, backward_pass, output_noise
 from workbench.checks.subjects.subject import Subject
+from workbench.frameworks.protocol import Processor
 
 DOUBLE: HostDType = np.dtype("float64")
 
@@ -38,21 +39,11 @@ def noise_of(subject: Subject, seed: int) -> OutputNoise:
     return output_noise(subject, np.random.default_rng([seed, 2]))
 
 
-class Processor(Protocol):
-    """What a row must know of its device: one of our backends, or another library's device."""
-
-    name: str
-    hardware: str
-    is_software: bool
-    dtypes: frozenset[HostDType]
-
-    def caveats(self) -> list[str]: ...
-
-
 class Case(ABC):
     name: str
     order = 1
     notes: tuple[str, ...] = ()
+    upstream_names: tuple[str, ...] = ()  # In order 2, the inputs that are upstream gradients.
     advice_if_not_finite = "Choose inputs inside the function's domain"
 
     @abstractmethod

@@ -1,6 +1,5 @@
 """A report as a file: strict JSON for programs, or a web page for people."""
 
-import importlib
 import json
 import math
 import os
@@ -27,7 +26,9 @@ def save_report(report: Report, path: str | os.PathLike[str]) -> None:
     if suffix == ".json":
         text = as_json(report)
     else:
-        text = importlib.import_module("workbench.views").export_html(report)
+        from workbench.views import export_html
+
+        text = export_html(report)
     with atomic_write(Path(path)) as stream:
         stream.write(text.encode())
 
@@ -48,7 +49,7 @@ def as_json(report: Report) -> str:
 
 def _diagnosis(found: Diagnosis) -> dict[str, Any]:
     source = found.source and _fields(found.source, "file line text")
-    return _fields(found, "kind message node") | {"source": source}
+    return _fields(found, "kind message node module") | {"source": source}
 
 
 def _row(row: Row) -> dict[str, Any]:

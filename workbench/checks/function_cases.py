@@ -5,50 +5,59 @@ from typing import Any
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
 from workbench.checks.arrays import Floats
-from workbench.checks.case import Case, Processor, Trial
+from workbench.checks.case import Case, Trial
 from workbench.checks.rows import random_upstream
 from workbench.checks.scales import finite, norm
 from workbench.checks.subjects.arguments import Argument
-from workbench.checks.subjects.callables import CallableSubject
-from workbench.checks.subjects.libraries import Library
+from workbench.checks.subjects.function import FunctionSubject
 from workbench.checks.subjects.subject import Subject, coarsest
 from workbench.checks.subjects.tangents import TangentSubject
+from workbench.frameworks.protocol import Framework, Processor
 
 
 class FunctionCase(Case):
     def __init__(
-        self, function: Callable[..., Any], arguments: Sequence[Argument], library: Library
+        self,
+        name: str,
+        function: Callable[..., Any],
+        arguments: Sequence[Argument],
+        framework: Framework,
+        modules: Sequence[tuple[str, Any]] = (),
     ) -> None:
-        self.function, self.arguments, self.library = function, arguments, library
-        self.name = function.__name__
+        """`modules` are those that the function reaches, under the names that it has for them."""
+        self.name, self.function, self.arguments = name, function, arguments
+        self.framework, self.modules = framework, modules
+        self.upstream_names = tuple(each.name for each in arguments if each.role == "upstream")
         checked = [argument for argument in arguments if argument.is_checked]
         self.device = checked[0].device
         self.dtype = coarsest([argument.value.dtype for argument in checked])
         self.notes = tuple(
             f"{argument.name} does not require grad, so it was held fixed"
             for argument in arguments
-            if argument.is_input and argument.has_gradient and not argument.is_checked
+            if argument.role == "input" and argument.has_gradient and not argument.is_checked
         )
-        self._subjects: dict[tuple[str, str, bool], CallableSubject] = {}
+        self._subjects: dict[tuple[str, str, bool], FunctionSubject] = {}
 
     def probe(self, device: str) -> Processor | DeviceUnavailableError:
-        return self.library.probe(device)
+        return self.framework.probe(device)
 
-    def subject(self, device: str, dtype: HostDType | None, widen: bool = False) -> CallableSubject:
+    def subject(self, device: str, dtype: HostDType | None, widen: bool = False) -> FunctionSubject:
         """The same one each time, since it remembers what it saw of the function."""
         key = device, str(dtype), widen
         if key not in self._subjects:
             # On the inputs' own device none is moved: a function may take tensors from two devices.
             target = None if device == self.device else device
             arguments = [argument.placed(target, dtype, widen) for argument in self.arguments]
-            self._subjects[key] = self.library.subject(self.function, arguments, device)
+            self._subjects[key] = FunctionSubject(
+                self.function, arguments, self.framework, device, lifts_casts=widen
+            )
         return self._subjects[key]
 
     def expected_output(
         self, device: str, dtype: HostDType | None, seed: int
     ) -> tuple[str, Floats, Floats] | None:
         expected = super().expected_output(device, dtype, seed)
-        return None if expected and self.subject("cpu", dtype).draws_random_numbers() else expected
+        return None if expected and self.subject("cpu", dtype).draws_by_dtype() else expected
 
     def sharper_trial(
         self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
@@ -62,7 +71,7 @@ class FunctionCase(Case):
         try:
             own, wide = self.subject(self.device, dtype), self.subject(device, dtype, widen=True)
             distance = norm(finite(own.output - wide.output))
-            return bool(distance > 1e-5 * norm(finite(wide.output))) and wide.draws_random_numbers()
+            return bool(distance > 1e-5 * norm(finite(wide.output))) and wide.draws_by_dtype()
         except Exception:  # If it does not run in float64, the trial finds that out.
             return False
 
@@ -81,11 +90,14 @@ class FunctionCase(Case):
                 is_array=True,
                 is_checked=values.size > 0,
                 device=self.device,
+                role="upstream",
             )
             for i, values in enumerate(weights)
         ]
-        case = FunctionCase(gradients, [*self.arguments, *upstreams], self.library)
-        case.name, case.order = f"{self.name} (order 2)", 2
+        case = FunctionCase(
+            f"{self.name} (order 2)", gradients, [*self.arguments, *upstreams], self.framework
+        )
+        case.order = 2
         return case
 
 

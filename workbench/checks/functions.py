@@ -8,15 +8,16 @@ import numpy as np
 
 from workbench.backends.protocol import HostDType
 from workbench.checks.case import Case
-from workbench.checks.conduct import describe, with_conduct
 from workbench.checks.diagnosis import diagnose
 from workbench.checks.function_cases import ForwardModeCase, FunctionCase
-from workbench.checks.options import DevicesLike, DTypesLike, read_dtypes, read_seed
+from workbench.checks.options import DevicesLike, DTypesLike, read_devices, read_dtypes, read_seed
 from workbench.checks.report import Report, Row
 from workbench.checks.rows import RowMaker
+from workbench.checks.side_effects import describe, with_side_effects
 from workbench.checks.subjects.binding import BoundFunction
-from workbench.checks.subjects.isolation import isolated
-from workbench.checks.subjects.libraries import NumPy, library_of
+from workbench.frameworks import NATIVE, framework_of
+from workbench.frameworks.isolation import isolated
+from workbench.frameworks.numpy import NumPy
 
 PYTORCH_KEYWORDS = frozenset({
     "eps", "atol", "rtol", "nondet_tol", "fast_mode", "masked", "check_undefined_grad",
@@ -58,21 +59,23 @@ def gradcheck(
     """
     _validate(f, backward, order, mode)
     seed = read_seed("gradcheck", seed)
-    library = library_of(f, inputs) if backward is None else NumPy(backward)
-    function = BoundFunction(f, inputs, library)
-    case = FunctionCase(function, function.arguments, library)
-    names = [case.device] if devices is None else library.read_devices(devices)
+    framework = NumPy(backward) if backward else framework_of("gradcheck", f, inputs) or NATIVE
+    function = BoundFunction(f, inputs, {}, framework)
+    modules, generators = function.surroundings.modules, function.surroundings.generators
+    named = [(name, module) for name, module, _ in modules]
+    case = FunctionCase(function.__name__, function, function.arguments, framework, named)
+    names = [case.device] if devices is None else read_devices("gradcheck", devices, framework)
     chosen = [None] if dtypes is None else read_dtypes("gradcheck", dtypes)
     for name in names:  # A GPU has a random state to put back only once it has been opened.
-        library.probe(name)
+        framework.probe(name)
 
-    with isolated(function.generators), function.lent():
+    with isolated(generators), function.lent():
         cases: list[Case] = [] if mode == "forward" else [case]
         cases += [case.second_order(seed)] if order == 2 else []
         cases += [] if mode == "reverse" else [ForwardModeCase(case, seed)]
         makers = [RowMaker(each, seed) for each in cases]
         rows = [
-            _row(maker, case, name, dtype, function.generators)
+            _row(maker, case, name, dtype, generators)
             for maker in makers
             for name in names
             for dtype in chosen
@@ -169,8 +172,8 @@ def _row(
         )
     else:
         if row.verdict != "unavailable":
-            row = with_conduct(row, case.subject(device, dtype), generators)
-    return replace(row, library=case.library.name, mode="forward" if is_forward else "reverse")
+            row = with_side_effects(row, case.subject(device, dtype), generators)
+    return replace(row, library=case.framework.name, mode="forward" if is_forward else "reverse")
 
 
 def _runs(case: FunctionCase, device: str, dtype: HostDType | None) -> bool:

@@ -6,8 +6,8 @@ from workbench.autograd.graph import GradFn
 from workbench.checks.functions import gradcheck
 from workbench.checks.options import DevicesLike, DTypesLike
 from workbench.checks.report import Report, Row
-from workbench.checks.subjects.isolation import isolated
-from workbench.checks.subjects.replay import NoReplayError, replay_of
+from workbench.frameworks.isolation import isolated
+from workbench.frameworks.native.replay import NoReplayError, replay_of
 
 
 def check_node(

@@ -4,19 +4,20 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from workbench.backends.protocol import HostDType
-from workbench.backends.registry import DEVICE_NAMES
 from workbench.basics.dtypes import FLOATS, DTypeLike, as_dtype
-from workbench.basics.placement import Device, DeviceLike
+from workbench.basics.placement import DeviceLike
+from workbench.frameworks import NATIVE
+from workbench.frameworks.protocol import Framework
 from workbench.ops.arguments import as_int
 
 DevicesLike: TypeAlias = DeviceLike | Iterable[DeviceLike]
 DTypesLike: TypeAlias = DTypeLike | Iterable[DTypeLike]
 
 
-def read_devices(caller: str, devices: DevicesLike) -> list[str]:
+def read_devices(caller: str, devices: DevicesLike, framework: Framework = NATIVE) -> list[str]:
     if isinstance(devices, str) and devices == "all":
-        return list(DEVICE_NAMES)
-    return list(dict.fromkeys(Device(each).type for each in listed(caller, "devices", devices)))
+        return framework.all_devices()
+    return list(dict.fromkeys(map(framework.device_name, listed(caller, "devices", devices))))
 
 
 def read_dtypes(caller: str, dtypes: DTypesLike) -> list[HostDType]:

@@ -4,7 +4,7 @@ A Report has one Row for each function, device and dtype. A Row holds up to two 
 are finite differences in two precisions. A Reference holds one Comparison for each float input.
 """
 
-import importlib
+import enum
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -15,11 +15,19 @@ import numpy as np
 from workbench.checks.arrays import Floats, Mask
 from workbench.checks.evidence import Evidence
 from workbench.checks.table import as_text
+from workbench.frameworks.places import Source
 from workbench.recording import Recording
-from workbench.recording.nodes import Source
 
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive", "unavailable"]
 Cause: TypeAlias = Literal["formula", "not-finite", "rounding"]
+
+
+class Obstacle(enum.Enum):
+    """What kept a check from its verdict, where other code must know. `reason` has the words."""
+
+    KINKS = enum.auto()
+    OUTPUTS_NOT_FINITE = enum.auto()
+    OUTPUTS_OVERFLOW = enum.auto()
 
 
 def overall(verdicts: Iterable[Verdict]) -> Verdict:
@@ -49,6 +57,7 @@ class Comparison:
     kinks: Mask  # Set aside, because the slopes to the left and to the right differ.
     steps: Floats  # The typical step on each rung of the ladder, largest first.
     step_errors: Floats  # The relative error of a plain central difference there. May be 0 or NaN.
+    obstacle: Obstacle | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +114,7 @@ class Row:
     mode: Literal["reverse", "forward"] = "reverse"  # "forward" for the row that checks the jvp.
     library: str = "workbench"  # Or "NumPy", "PyTorch" or "JAX": what the function is written in.
     forward_mismatch: bool = False  # It failed on the function's value, whatever the gradient.
+    obstacle: Obstacle | None = None
 
     @property
     def comparisons(self) -> tuple[Comparison, ...]:
@@ -164,6 +174,7 @@ class Diagnosis:
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
     # The function's graph, with the faulty nodes and those that inherit their error marked.
     graph: Recording | None = field(default=None, repr=False, compare=False)
+    module: str | None = None  # The path of the innermost module that holds that line.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -186,15 +197,20 @@ class Report:
 
     def to_json(self) -> str:
         """The report as strict JSON, in the format that docs/checker.md describes."""
-        text: str = importlib.import_module("workbench.checks.files").as_json(self)
-        return text
+        from workbench.checks.files import as_json
+
+        return as_json(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .json or .html file. If that fails, an older file is left as it was."""
-        importlib.import_module("workbench.checks.files").save_report(self, path)
+        from workbench.checks.files import save_report
+
+        save_report(self, path)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        return importlib.import_module("workbench.views").mimebundle(self, **kwargs)
+        from workbench.views import mimebundle
+
+        return mimebundle(self, **kwargs)
 
 
 @dataclass(frozen=True)

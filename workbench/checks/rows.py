@@ -8,17 +8,15 @@ import numpy as np
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType
 from workbench.checks.arrays import Floats
-from workbench.checks.case import DOUBLE, Case, Processor, Trial, noise_of, run_trial
+from workbench.checks.case import DOUBLE, Case, Trial, noise_of, run_trial
 from workbench.checks.measuring.noise import Gradient, backward_pass
 from workbench.checks.measuring.outputs import is_random, mismatch
 from workbench.checks.measuring.probes import random_signs
-from workbench.checks.report import Comparison, Reference, Row
+from workbench.checks.report import Comparison, Obstacle, Reference, Row
 from workbench.checks.scales import epsilon, finite, rms
 from workbench.checks.subjects.subject import Subject
-from workbench.checks.verdicts import SHARP, blames_kinks, compare, percent, why_it_failed
-
-# Parts of a row's reason, by which `stress_check` knows such a row.
-OUTPUTS_NOT_FINITE, OUTPUTS_OVERFLOW = "outputs are NaN or Inf", "outputs overflow"
+from workbench.checks.verdicts import SHARP, compare, percent, why_it_failed
+from workbench.frameworks.protocol import Processor
 
 
 def random_upstream(shape: tuple[int, ...], seed: int) -> Floats:
@@ -108,21 +106,22 @@ class RowMaker:
             decided_by=decided,
             upstream=subject.shaped_as_outputs(upstream),
         )
-        if row.kink_count and not blames_kinks(decided.worst):
+        if row.kink_count and decided.worst.obstacle is not Obstacle.KINKS:
             row = replace(row, notes=(*row.notes, f"elements set aside at kinks: {row.kink_count}"))
         return row if usable.all() or row.verdict == "fail" else self._not_finite(row, subject)
 
     def _not_finite(self, row: Row, subject: Subject) -> Row:
         output, advice = subject.output, self.case.advice_if_not_finite
         count = f"{(~np.isfinite(output)).sum()} of {output.size}"
-        reason = f"{count} {OUTPUTS_NOT_FINITE}"
+        reason, obstacle = f"{count} outputs are NaN or Inf", Obstacle.OUTPUTS_NOT_FINITE
         if self._overflowed(subject):
             largest = float(np.finfo(subject.precision).max)
-            reason = f"{count} {OUTPUTS_OVERFLOW} {subject.precision}, which ends at {largest:.5g}"
+            obstacle = Obstacle.OUTPUTS_OVERFLOW
+            reason = f"{count} outputs overflow {subject.precision}, which ends at {largest:.5g}"
             advice = "Scale the data down, as standardising does, or use a wider dtype"
         if row.verdict == "pass":
             reason += "; the gradient of the others is right"
-        return replace(row, verdict="inconclusive", reason=reason, advice=advice)
+        return replace(row, verdict="inconclusive", reason=reason, advice=advice, obstacle=obstacle)
 
     def _overflowed(self, subject: Subject) -> bool:
         try:
@@ -193,9 +192,10 @@ def _weighed(
     `own` and `against` judge the gradient by the device's differences and by float64 ones.
     `formula` judges the same backward pass, run in float64, by float64 ones.
     """
+    judged = replace(against, obstacle=None)
     if formula.verdict == "fail" and against.error >= formula.error / 2:
         return replace(
-            against,
+            judged,
             verdict="fail",
             resolution=formula.resolution,
             reason=why_it_failed(against.name, against.error),
@@ -212,9 +212,9 @@ def _weighed(
     resolution = formula.resolution + against.error * (1 if against.measured.all() else 4)
     unexplained = against.verdict == "fail" and against.error > 1e-4
     if confirmed and resolution <= SHARP and not unexplained:
-        return replace(against, verdict="pass", resolution=resolution, reason="", advice="")
+        return replace(judged, verdict="pass", resolution=resolution, reason="", advice="")
     return replace(
-        against,
+        judged,
         verdict="inconclusive",
         resolution=max(resolution, own.resolution),
         reason=f"the gradient for {against.name} is right in float64, but off by "
@@ -227,6 +227,7 @@ def _unconfirmed(found: Comparison) -> Comparison:
     return replace(
         found,
         verdict="inconclusive",
+        obstacle=None,
         reason="float16 has too little range to judge these inputs, and the function does not run "
         "in float64",
         advice="Use a small input with values near 1, or let the function keep its input's dtype",
@@ -239,7 +240,8 @@ def _decisive(own: Reference, sharper: Reference, formula: tuple[Comparison, ...
     no_sharper = max(each.resolution for each in formula) > own.resolution
     # Float64 steps fit between jumps that the device's stride over, so it must see the error too.
     unconfirmed = any(
-        coarse.verdict == "fail" and (blames_kinks(fine) or not fine.error >= coarse.error / 2)
+        coarse.verdict == "fail"
+        and (fine.obstacle is Obstacle.KINKS or not fine.error >= coarse.error / 2)
         for coarse, fine in zip(own.comparisons, sharper.comparisons, strict=True)
     )
     stands = own.verdict != "inconclusive" and not unconfirmed

@@ -11,7 +11,6 @@ from workbench.autograd import enable_grad
 from workbench.backends.cpu.backend import LARGE
 from workbench.backends.geometry import keepdim_shape
 from workbench.backends.protocol import HostDType
-from workbench.backends.registry import get_backend
 from workbench.basics.dtypes import float64
 from workbench.basics.host_data import to_host_array
 from workbench.checks.arrays import Floats
@@ -23,14 +22,9 @@ from workbench.checks.options import DevicesLike, DTypesLike, read_devices, read
 from workbench.checks.report import StatisticsReport, StatisticsSettings
 from workbench.checks.rows import RowMaker
 from workbench.checks.scales import finite, spread_along
-from workbench.checks.subjects.isolation import isolated
 from workbench.checks.subjects.subject import Input, Points, Subject
-from workbench.checks.subjects.tensors import (
-    read_back,
-    upload,
-    upload_like,
-    vector_jacobian_product,
-)
+from workbench.frameworks import NATIVE
+from workbench.frameworks.isolation import isolated
 from workbench.ops import statistics as ops
 from workbench.ops.arguments import DimsLike, as_flag, reduced_dims, without_dims
 from workbench.tensors.tensor import Tensor
@@ -122,7 +116,7 @@ class StatisticSubject(Subject):
 
     def _upload(self, values: NDArray[Any]) -> Tensor:
         shaped = self.shaped_as_input(0, values.astype(self.inputs[0].dtype, copy=False))
-        return upload(shaped, shaped.dtype, get_backend(self.device))
+        return NATIVE.from_host(shaped, self.device)
 
     def _apply(self, x: Tensor) -> Tensor:
         """The statistic of the data, or of each in a stack."""
@@ -138,13 +132,12 @@ class StatisticSubject(Subject):
         x = self._upload(values).requires_grad_()
         with enable_grad():
             y = self._apply(x)
-        weights = upload_like(upstream.reshape(y.shape), y)
-        gradient = read_back(vector_jacobian_product([y], [x], [weights], recorded=False))
+        gradient = NATIVE.joined(NATIVE.vjp(lambda _: [y], [x], [0], [upstream.reshape(y.shape)]))
         return [self._as_slices(gradient.reshape(x.shape))]
 
     def call(self) -> tuple[Floats, HostDType]:
         output = self._apply(self._upload(self.inputs[0].values))
-        return read_back([output])[:, None], output.dtype.dtype
+        return NATIVE.joined([output])[:, None], output.dtype.dtype
 
     def _batches(self, stack: Floats) -> list[slice]:
         """Stacking must not make small data large enough to wait for the cpu's compiler."""
@@ -155,7 +148,7 @@ class StatisticSubject(Subject):
     def outputs_at(self, points: Points) -> Floats:
         stack = points[0]
         outputs = [self._apply(self._upload(stack[batch])) for batch in self._batches(stack)]
-        return read_back(outputs).reshape(len(stack), -1, 1)
+        return NATIVE.joined(outputs).reshape(len(stack), -1, 1)
 
     def gradients(self, upstream: Floats) -> list[Floats]:
         return self._backward(self.inputs[0].values, upstream)

@@ -1,6 +1,5 @@
 """`stress_check`: choosing the inputs for a check, and shrinking one that reveals a problem."""
 
-import importlib
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,15 +14,13 @@ from workbench.basics.dtypes import DTypeLike
 from workbench.basics.placement import DeviceLike
 from workbench.checks.functions import gradcheck
 from workbench.checks.options import read_dtypes, read_seed
-from workbench.checks.report import Cause, Problem, Report, StressReport
-from workbench.checks.rows import OUTPUTS_NOT_FINITE, OUTPUTS_OVERFLOW
+from workbench.checks.report import Cause, Obstacle, Problem, Report, StressReport
 from workbench.checks.stress_inputs import DOMAINS, PLAIN, TWISTS, Recipe
+from workbench.frameworks import KEYS, framework_named
 
 LONG, LONGEST = 1000, 20_000
 MOST_ELEMENTS = 40_000
 NOTABLE_ROUNDING = 1e-3
-# The module and the function that turn a NumPy array into each library's own.
-CONVERTERS = {"torch": ("torch", "tensor"), "jax": ("jax.numpy", "asarray")}
 MEANINGS: dict[Cause, str] = {
     "formula": "The formula is wrong",
     "not-finite": "The backward pass gives NaN, in float64 too",
@@ -46,7 +43,7 @@ def stress_check(
     It tries these shapes, shorter and longer ones, offsets, scales, constant rows and ties. The
     report is that of the smallest input that shows a problem, and `code` makes that input again.
     """
-    if library != "workbench" and library not in CONVERTERS:
+    if library not in KEYS:
         raise ValueError(
             f'stress_check: library must be "workbench", "torch" or "jax", got {library!r:.60}'
         )
@@ -58,7 +55,7 @@ def stress_check(
     for domain in DOMAINS:
         plain = Recipe(given, domain, PLAIN, host_dtype, seed)
         first = checker.check(plain)  # An error on the shapes as given is the caller's to see.
-        if OUTPUTS_NOT_FINITE not in first.rows[0].reason:
+        if first.rows[0].obstacle is not Obstacle.OUTPUTS_NOT_FINITE:
             break
 
     found: dict[Cause, Problem] = {}
@@ -146,10 +143,9 @@ class _Checker:
     seed: int
 
     def check(self, recipe: Recipe, wide: bool = False) -> Report:
-        inputs = recipe.arrays()
-        if self.library in CONVERTERS:
-            module, converter = CONVERTERS[self.library]
-            inputs = list(map(getattr(importlib.import_module(module), converter), inputs))
+        inputs, framework = recipe.arrays(), framework_named(self.library)
+        if framework.converter:
+            inputs = list(map(framework.from_data, inputs))
         return gradcheck(
             self.function,
             *inputs,
@@ -169,7 +165,8 @@ class _Checker:
     def cause(self, recipe: Recipe, report: Report) -> Cause | None:
         """Rounding shrinks in float64, and a wrong formula stays."""
         is_off = any(
-            row.error > NOTABLE_ROUNDING or OUTPUTS_OVERFLOW in row.reason for row in report.rows
+            row.error > NOTABLE_ROUNDING or row.obstacle is Obstacle.OUTPUTS_OVERFLOW
+            for row in report.rows
         )
         if report or not (report.verdict == "fail" or is_off or _has_nan(report)):
             return None
@@ -202,8 +199,8 @@ class _Checker:
         count = len(recipe.shapes)
         names = ["x"] if count == 1 else [f"x{position}" for position in range(count)]
         imports, inputs = ["import numpy as np", "import workbench as wb"], names
-        if self.library in CONVERTERS:
-            module, converter = CONVERTERS[self.library]
+        if converting := framework_named(self.library).converter:
+            module, converter = converting
             imports.insert(1, f"import {module}")
             inputs = [f"{module}.{converter}({name})" for name in names]
         options = {
@@ -221,11 +218,7 @@ class _Checker:
 
 def _has_nan(report: Report) -> bool:
     """In the gradient of a finite value. Inf is left out: it is the true slope of sqrt at 0."""
-    rows = [
-        row
-        for row in report.rows
-        if OUTPUTS_NOT_FINITE not in row.reason and OUTPUTS_OVERFLOW not in row.reason
-    ]
+    rows = [row for row in report.rows if row.obstacle is None]
     return any(np.isnan(each.analytic).any() for row in rows for each in row.comparisons)
 
 

@@ -88,6 +88,8 @@ def _remarks(rows: Sequence[Row]) -> Iterator[str]:
 
 def _diagnosis(found: Diagnosis) -> Iterator[str]:
     yield _wrapped(f"Diagnosis ({found.kind}): {found.message}")
+    if found.module:
+        yield f"    in module {found.module}"
     if found.source:
         yield f"    {found.source.file}:{found.source.line}: {found.source.text}".rstrip()
 

@@ -11,18 +11,13 @@ from workbench.checks.measuring.differences import Measurement
 from workbench.checks.measuring.extrapolation import Estimate
 from workbench.checks.measuring.noise import Gradient
 from workbench.checks.measuring.probes import RANDOM_DIRECTIONS, Directions
-from workbench.checks.report import Comparison, Verdict
+from workbench.checks.report import Comparison, Obstacle, Verdict
 from workbench.checks.scales import finite, norm, rms
 from workbench.checks.subjects.subject import Subject
 
 SHARP = 0.05  # The coarsest resolution that earns a pass.
 # An error this many times the tolerance slips past the random directions once in 20,000 checks.
 RANDOM_MARGIN = 3.5
-
-# The reasons that blame kinks, with a place for the input's name.
-_ALL_ON_KINKS = "every element of {} lies on a kink, where there is no derivative"
-_KINKS_TOO_CLOSE = "the function has jumps or kinks too close to {} for a step to fit between"
-_BLURRED_BY_KINKS = "kinks or rounding blur the differences for {} too much to judge the rest"
 
 
 class Norms(NamedTuple):
@@ -56,6 +51,7 @@ class Outcome(NamedTuple):
     verdict: Verdict
     reason: str = ""
     advice: str = ""
+    obstacle: Obstacle | None = None
 
 
 def compare(
@@ -107,22 +103,25 @@ def compare(
     elif not judged.any():
         outcome = Outcome(
             "inconclusive",
-            _ALL_ON_KINKS.format(x.name),
+            f"every element of {x.name} lies on a kink, where there is no derivative",
             "Move the input off ties, zeros and constant slices, by adding a little noise",
+            Obstacle.KINKS,
         )
     elif resolution <= SHARP:
         outcome = Outcome("pass")
     elif stairs_explain_it or _directions_meet_kinks(measurement):
         outcome = Outcome(
             "inconclusive",
-            _KINKS_TOO_CLOSE.format(x.name),
+            f"the function has jumps or kinks too close to {x.name} for a step to fit between",
             "Move the input off ties and integers, bring it nearer to 0, or use a wider dtype",
+            Obstacle.KINKS,
         )
     elif measurement.set_aside.any() and np.isfinite(resolution):
         outcome = Outcome(
             "inconclusive",
-            _BLURRED_BY_KINKS.format(x.name),
+            f"kinks or rounding blur the differences for {x.name} too much to judge the rest",
             "Move the input off ties and zeros by adding a little noise, or use a smaller one",
+            Obstacle.KINKS,
         )
     else:
         outcome = _too_blunt(x.name, gradient.precision, resolution, norms)
@@ -131,7 +130,7 @@ def compare(
     steps, step_errors = _error_against_step(measurement, gradient, _ratio(size, norms.analytic))
     return Comparison(
         x.name,
-        *outcome,
+        **outcome._asdict(),
         error=error,
         resolution=resolution,
         analytic=shaped(gradient.given),
@@ -142,12 +141,6 @@ def compare(
         steps=steps,
         step_errors=step_errors,
     )
-
-
-def blames_kinks(found: Comparison) -> bool:
-    """Whole reasons are compared, since an input's name may hold any word."""
-    reasons = (_ALL_ON_KINKS, _KINKS_TOO_CLOSE, _BLURRED_BY_KINKS)
-    return any(found.reason == reason.format(found.name) for reason in reasons)
 
 
 def _from_elements(

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from workbench.checks.conduct import describe as describe_error
+from workbench.checks.side_effects import describe as describe_error
 from workbench.cli.terminal import print_anywhere
 from workbench.grading.batch import Batch, Limits
 from workbench.grading.exercise import ExerciseError

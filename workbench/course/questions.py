@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.conduct import describe
+from workbench.checks.side_effects import describe
 from workbench.grading import Feedback
 from workbench.grading.judging import neutral_settings
 from workbench.tensors.tensor import Tensor

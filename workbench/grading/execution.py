@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from workbench.checks.conduct import describe
+from workbench.checks.side_effects import describe
 from workbench.grading.cells import Cell
 
 # These magics wrap code that may define something. Any other, and any shell escape, is passed over.

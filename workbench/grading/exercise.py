@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.conduct import describe
 from workbench.checks.options import read_seed
+from workbench.checks.side_effects import describe
 from workbench.checks.verdicts import SHARP
 from workbench.grading.answers import FORMS, Form
 from workbench.grading.arrays import listed

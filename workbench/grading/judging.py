@@ -14,9 +14,9 @@ import numpy as np
 from workbench.autograd import enable_grad
 from workbench.basics.placement import get_default_device, set_default_device
 from workbench.checks import Report
-from workbench.checks.conduct import describe
 from workbench.checks.report import Comparison
-from workbench.checks.subjects.isolation import isolated
+from workbench.checks.side_effects import describe
+from workbench.frameworks.isolation import isolated
 from workbench.grading.answers import (
     Backward,
     Flaw,

@@ -15,7 +15,7 @@ from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 
-from workbench.checks.conduct import describe
+from workbench.checks.side_effects import describe
 from workbench.grading.cells import Cell, UnreadableError, defines, read_cells
 from workbench.grading.execution import Execution
 from workbench.grading.exercise import Exercise, already_tested

@@ -1,93 +1,148 @@
-"""`record`: copy a live graph, and what one backward pass sends through it."""
+"""`record`: trace a call or a graph, and one backward pass through it, and keep that as data."""
 
 from __future__ import annotations
 
+import functools
 import gc
-import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from workbench.autograd.calls import keeping_calls
-from workbench.autograd.differentiate import seeds_for
-from workbench.autograd.grad_mode import enable_grad
-from workbench.autograd.graph import reachable
-from workbench.autograd.variable import is_tensor
-from workbench.nn.modules.module import Module
+from workbench.frameworks import NATIVE, framework_of
+from workbench.frameworks.calls import FlatCall
+from workbench.frameworks.places import Place, Source, Visit
+from workbench.frameworks.protocol import Framework
+from workbench.frameworks.trace import Output, Port, Step, Trace
+from workbench.frameworks.values import Value
 from workbench.recording.names import Names
-from workbench.recording.nodes import op_name
-from workbench.recording.pytorch import belongs_to_pytorch, recorder
+from workbench.recording.nodes import Link, ModuleCall, Node
 from workbench.recording.recording import Recording
-from workbench.recording.transcript import Transcript, in_forward_order
-from workbench.recording.values import RELEASED
-from workbench.tensors.creation import tensor
-from workbench.tensors.tensor import Tensor
-
-Outputs = Tensor | Sequence[Tensor]
 
 
-def record(
-    output: Outputs | Callable[..., Outputs], /, *inputs: object, upstream: object = None
-) -> Recording:
+def record(output: Any, /, *inputs: object, upstream: object = None) -> Recording:
     """Record the graph behind `output`, or behind `f(*inputs)`, and one backward pass through it.
 
     `upstream` is the gradient that the pass starts from, and defaults to ones. With several outputs
     it has one entry for each. No `.grad` changes and nothing is released, but hooks do run.
     PyTorch's tensors and modules are taken too.
     """
-    function = output if callable(output) else None
-    if function is not None and belongs_to_pytorch(function, *inputs):
-        return recorder().record_function(function, inputs, upstream)
-    if callable(output):
-        with enable_grad(), keeping_calls():
-            output = output(*_fresh_leaves(output, inputs))
-    elif inputs:
-        raise TypeError(
-            "record: inputs go with a function, as in record(f, x). To give the gradient that "
-            "backward starts from, write record(y, upstream=g)"
-        )
-    if belongs_to_pytorch(output):
-        return recorder().record_output(output, upstream)
-    return Capture(output, upstream, function).recording()
+    return Capture(output, inputs, {}, upstream).recording()
 
 
 class Capture:
     """A graph as it stands now, with the user's names for it, ready to be copied."""
 
-    def __init__(self, output: Outputs, upstream: object = None, function: object = None) -> None:
-        outputs = _as_outputs(output)
-        given = [upstream] if is_tensor(output) else one_for_each(upstream, outputs)
-        upstreams = [_as_upstream(g, y) for g, y in zip(given, outputs, strict=True)]
-        self._seeds = seeds_for("record", outputs, upstreams)
-        self._outputs = [y._new_handle() for y in outputs]
+    def __init__(
+        self,
+        subject: Any,
+        inputs: Sequence[object] = (),
+        keywords: Mapping[str, object] | None = None,
+        upstream: object = None,
+    ) -> None:
+        function = subject if callable(subject) else None
+        if function is None and (inputs or keywords):
+            raise TypeError(
+                "record: inputs go with a function, as in record(f, x). To give the gradient that "
+                "backward starts from, write record(y, upstream=g)"
+            )
+        framework = framework_of("record", subject, inputs, keywords) or NATIVE
+        self._trace, result = framework.trace(), subject
+        if function is not None:
+            call = FlatCall(function, inputs, keywords or {}, framework)
+            with framework.computing():
+                result = self._trace.watch(call, *_stand_ins(call, framework, self._trace))
+            if (other := framework_of("record", result) or framework) is not framework:
+                framework, self._trace = other, other.trace()  # It was given none of its tensors.
+        outputs = _outputs(result, framework)
+        given = [upstream] if framework.is_tensor(result) else _one_for_each(upstream, outputs)
+        self._upstreams = [_upstream(g, y, framework) for g, y in zip(given, outputs, strict=True)]
+        self._notes = [
+            f"The output has shape {tuple(y.shape)}, so backward starts from a gradient of ones, "
+            "as it would for output.sum(). Pass upstream= to start from another."
+            for y, g in zip(outputs, given, strict=True)
+            if g is None and np.prod(y.shape) != 1
+        ]
         with no_cycle_collection():
-            self._graph = in_forward_order(node for (node, _), _ in self._seeds if node is not None)
-            self._names = Names(self._graph, outputs, function)
-        self._notes = notes_on_ones(outputs, given)
+            self._trace.close(outputs)
+            if not all(each.edge for each in self._trace.results):
+                raise RuntimeError(
+                    "record: the output has no graph. Compute it from a tensor with "
+                    "requires_grad=True, outside no_grad() and without detach() or stop_gradient"
+                )
+            self._names = Names(self._trace, framework, function, [("", y) for y in outputs])
+
+    @property
+    def node_count(self) -> int:
+        return len(self._trace.graph)
 
     def recording(self, backward: bool = True) -> Recording:
         """Without `backward` it has no gradients, and is made in a fraction of the time."""
-        # What a checkpoint saves is known only once it has had its turn.
-        backward = backward or any(node.checkpointed for node in self._graph)
         with no_cycle_collection():
-            transcript = Transcript(self._graph, self._seeds if backward else [])
-            nodes = transcript.nodes(self._outputs, self._names)
-        on_host = [
-            f"{copy.device} has no kernel for {op_name(copy.name)}, so it ran on "
-            "the host: its numbers are the CPU's."
-            for node, copy in zip(self._graph, nodes, strict=True)
-            if node.ran_on_host
-        ]
-        released = [] if transcript.is_complete else [f"{RELEASED}."]
-        return Recording(
-            nodes,
-            roots=tuple(filter(None, (transcript.link(edge) for edge, _ in self._seeds))),
-            notes=tuple(dict.fromkeys([*self._notes, *released, *on_host])),
-            seeds=tuple(transcript.value(seed) for _, seed in self._seeds),
-            grad_fns=tuple(self._graph),
+            # What a checkpoint saves is known only once it has had its turn.
+            if not self._trace.seeds and (backward or self._trace.cut_off):
+                self._trace.backward(self._upstreams)
+            return recording_of(self._trace, self._names, self._notes)
+
+
+def recording_of(trace: Trace, names: Names, notes: Sequence[str] = ()) -> Recording:
+    """The trace's graph, with positions in the place of steps, and names in that of objects."""
+    positions, cut_off = {step: at for at, step in enumerate(trace.graph)}, trace.cut_off
+    numbers: dict[Visit, int] = {}
+    sources: dict[object, Source] = {}
+
+    def link(port: Port | None) -> Link | None:
+        return None if port is None else Link(positions[port.step], port.output)
+
+    def source(place: Place) -> Source:
+        if (key := place.site and (id(place.site[0]), place.site[1])) not in sources:
+            sources[key] = place.source
+        return sources[key]
+
+    @functools.cache
+    def calls(visits: tuple[Visit, ...]) -> tuple[ModuleCall, ...]:
+        return tuple(
+            ModuleCall(names.of_module(each), each.kind, numbers.setdefault(each, len(numbers)))
+            for each in visits
         )
+
+    def node(step: Step) -> Node:
+        is_cut_off = step in cut_off
+        return Node(
+            name=step.name,
+            label=names.labels.get(step, ""),
+            dtype=step.dtype,
+            device=step.device,
+            is_software=step.is_software,
+            source=source(step.place),
+            formula=step.rule.formula,
+            settings=step.settings,
+            inputs=tuple(map(link, step.edges)),
+            outputs=tuple(
+                Output(y.shape, None, y.value) if is_cut_off else y for y in step.outputs
+            ),
+            saved=step.saved,
+            value=step.outputs[0].value if step.is_leaf else None,
+            cut_off=is_cut_off,
+            input_names=step.rule.input_names,
+            sent=() if is_cut_off else tuple(step.sent),
+            constants={
+                n: x for n, x, edge, _ in step.operands if not edge and isinstance(x, Value)
+            },
+            rule=step.rule.code,
+            modules=calls(step.place.visits),
+            is_parameter=step.is_parameter,
+            restored_by=positions[step.restored_by] if step.restored_by else None,
+        )
+
+    return Recording(
+        tuple(map(node, trace.graph)),
+        roots=tuple(filter(None, (link(each.edge) for each in trace.results))),
+        notes=tuple(dict.fromkeys([*notes, *trace.notes])),
+        seeds=tuple(filter(None, trace.seeds)) if all(trace.seeds) else (),
+        grad_fns=trace.grad_fns,
+    )
 
 
 @contextmanager
@@ -102,23 +157,39 @@ def no_cycle_collection() -> Iterator[None]:
             gc.enable()
 
 
-def count_nodes(output: Outputs) -> int:
-    """How many nodes a recording would have, without running backward."""
-    return len(reachable(y.grad_fn for y in _as_outputs(output) if y.grad_fn is not None))
+def _stand_ins(call: FlatCall, framework: Framework, trace: Trace) -> list[object]:
+    """Copies of the inputs, so that the graph starts at them and writes do not get out.
+
+    If no input requires a gradient, every float tensor does: there might be nothing to see.
+    """
+    leaves = [framework.from_data(x) if isinstance(x, np.ndarray) else x for x in call.leaves]
+    flags = [framework.is_tensor(x) and framework.describe(x).requires_grad for x in leaves]
+    track_all = not any(
+        flag and not nested for flag, nested in zip(flags, call.is_nested, strict=True)
+    )
+    for at, (name, x) in enumerate(zip(call.names, leaves, strict=True)):
+        # Weights in a list keep their own names and graphs.
+        if framework.is_tensor(x) and not (flags[at] and call.is_nested[at]):
+            is_tracked = bool(flags[at] or (track_all and framework.is_float(x)))
+            leaf = framework.leaf(framework.copy(framework.leaf(x)), is_tracked)
+            leaves[at] = trace.input(getattr(x, "name", None) or name, leaf, is_tracked)
+    return leaves
 
 
-def _as_outputs(output: object) -> list[Tensor]:
-    outputs: list[Any] = list(output) if isinstance(output, tuple | list) else [output]
+def _outputs(result: Any, framework: Framework) -> list[Any]:
+    outputs = list(result) if isinstance(result, tuple | list) else [result]
+    if not outputs:
+        raise ValueError("record: there is no output. Return the tensor whose graph you want")
     for y in outputs:
-        if not is_tensor(y):
+        if not framework.is_tensor(y):
             raise TypeError(
-                f"record: the output must be a workbench tensor, or several, got "
-                f"{type(y).__name__}. Compute it from wb.tensor(..., requires_grad=True)"
+                f"record: the output must be a {framework.name} tensor, or several, got "
+                f"{type(y).__name__}. Return only the tensors whose graph you want"
             )
     return outputs
 
 
-def one_for_each(upstream: object, outputs: Sequence[object]) -> Sequence[object]:
+def _one_for_each(upstream: object, outputs: Sequence[object]) -> Sequence[object]:
     if upstream is None:
         return [None] * len(outputs)
     if not isinstance(upstream, tuple | list) or len(upstream) != len(outputs):
@@ -129,41 +200,17 @@ def one_for_each(upstream: object, outputs: Sequence[object]) -> Sequence[object
     return upstream
 
 
-def notes_on_ones(outputs: Sequence[Any], upstreams: Sequence[object]) -> list[str]:
-    return [
-        f"The output has shape {tuple(y.shape)}, so backward starts from a gradient of ones, as it "
-        "would for output.sum(). Pass upstream= to start from another."
-        for y, g in zip(outputs, upstreams, strict=True)
-        if g is None and y.numel() != 1
-    ]
+class _UpstreamError(ValueError, RuntimeError):
+    """It was released as the first for PyTorch's tensors, and as the second for ours."""
 
 
-def _as_upstream(given: object, output: Tensor) -> Tensor:
+def _upstream(given: Any, output: Any, framework: Framework) -> Any:
     if given is None:
-        return output._filled(1)
-    return given if is_tensor(given) else tensor(given, dtype=output.dtype, device=output.device)
-
-
-def _fresh_leaves(function: Callable[..., Any], inputs: Sequence[object]) -> list[object]:
-    """Stand-ins for the inputs, so that the graph starts at them and writes do not get out.
-
-    If no input requires a gradient, every float tensor does: there would be nothing to see.
-    """
-    arguments: list[object] = [tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
-    track_all = not any(is_tensor(x) and x.requires_grad for x in arguments)
-    names = parameter_names(function)
-    for position, x in enumerate(arguments):
-        if is_tensor(x):
-            leaf = arguments[position] = x._new_handle(linked=False)
-            leaf.requires_grad_(x.requires_grad or (track_all and x.is_floating_point()))
-            leaf.name = x.name or names.get(position)
-    return arguments
-
-
-def parameter_names(function: Callable[..., Any]) -> dict[int, str]:
-    function = function.forward if isinstance(function, Module) else function
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Some built-in functions have no signature.
-        return {}
-    return {at: p.name for at, p in enumerate(parameters) if p.kind < p.VAR_POSITIONAL}
+        return np.broadcast_to(1.0, output.shape)
+    given = given if framework.is_tensor(given) else np.asarray(given)
+    if tuple(given.shape) != tuple(output.shape):
+        raise _UpstreamError(
+            f"record: upstream has shape {tuple(given.shape)}, but must match the output's "
+            f"{tuple(output.shape)}"
+        )
+    return given

@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from workbench.backends.protocol import Shape
+from workbench.frameworks.trace import op_name
+from workbench.frameworks.values import Value
 from workbench.recording.forward_values import ForwardValues
-from workbench.recording.nodes import Link, Node, op_name
+from workbench.recording.nodes import Link, Node
 from workbench.recording.summary import element, first_non_finite
-from workbench.recording.values import Value
 
 MASKING = ("Where", "MaskedFill", "Add")  # The ops by which an Inf is put in on purpose.
 UNPICKED_BRANCH = (

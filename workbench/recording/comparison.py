@@ -14,12 +14,12 @@ import numpy as np
 
 from workbench.basics.dtypes import DTypeLike
 from workbench.basics.placement import DeviceLike
+from workbench.frameworks.values import Value
 from workbench.nn.modules.module import Module
 from workbench.recording.capture import record
 from workbench.recording.nodes import Mark, Node
 from workbench.recording.recording import Recording
 from workbench.recording.summary import blocks, index_in_whole
-from workbench.recording.values import Value
 from workbench.tensors.creation import tensor
 from workbench.tensors.generator import default_generator
 from workbench.tensors.tensor import Tensor

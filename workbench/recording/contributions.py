@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.backends.protocol import Spans
+from workbench.frameworks.values import Value
 from workbench.recording.nodes import Link, Node
-from workbench.recording.values import Value
 
 
 class Use(NamedTuple):

@@ -8,11 +8,12 @@ from typing import Literal
 
 import numpy as np
 
+from workbench.frameworks.trace import op_name
+from workbench.frameworks.values import Value
 from workbench.recording import causes
 from workbench.recording.forward_values import ForwardValues
-from workbench.recording.nodes import Link, Mark, Node, op_name
+from workbench.recording.nodes import Link, Mark, Node
 from workbench.recording.summary import element, first_non_finite
-from workbench.recording.values import Value
 
 
 @dataclass(frozen=True)

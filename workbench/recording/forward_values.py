@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.recording.nodes import Link, Node, op_name
-from workbench.recording.values import Value
+from workbench.frameworks.trace import op_name
+from workbench.frameworks.values import Value
+from workbench.recording.nodes import Link, Node
 
 # Ops that can make a NaN or Inf and yet do not save their output, and those that lead up to them.
 _UFUNCS: dict[str, np.ufunc] = {

@@ -8,85 +8,82 @@ from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any
 
-from workbench.autograd.graph import AccumulateGrad, GradFn
-from workbench.autograd.source import CallSite, user_frame
-from workbench.nn.modules.calls import calls_ending_at
-from workbench.nn.modules.module import Module
-from workbench.recording.nodes import ModuleCall
-from workbench.tensors.tensor import Tensor
+from workbench.autograd.source import user_frame
+from workbench.basics.trees import branches
+from workbench.frameworks.places import Visit
+from workbench.frameworks.protocol import Framework
+from workbench.frameworks.trace import Step, Trace
 
 MOST_ITEMS = 200  # Of one list or dict. A longer one is likely to be a data set.
 _STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
 
+Named = Sequence[tuple[str, Any]]
+
 
 class Names:
+    """`known` are tensors and modules whose names come before those of the user's variables."""
+
     def __init__(
-        self, graph: Sequence[GradFn], outputs: Sequence[Tensor], function: object
+        self, trace: Trace, framework: Framework, function: object = None, known: Named = ()
     ) -> None:
-        variables = list(_variables(function))
-        self._calls = sorted(
-            {
-                call.serial_numbers.start: call
-                for node in graph
-                for call in calls_ending_at.get(node, ())
-            }.values(),
-            key=lambda call: call.serial_numbers.start,
-        )
-        self._module_names: dict[int, str] = {}
-        parameters = self._name_modules(variables)
-
-        tensors = [(name, x) for name, x in variables if isinstance(x, Tensor)]
-        leaves = [node.variable for node in graph if isinstance(node, AccumulateGrad)]
-        chosen = [(str(x.name), x) for x in (*outputs, *leaves, *(x for _, x in tensors)) if x.name]
-        found: dict[GradFn, str] = {}
-        for name, x in (*chosen, *parameters, *tensors):
-            if node := x._node or (x._accumulator() if x._accumulator else None):
-                found.setdefault(node, name)
+        self._framework = framework
+        self._names: dict[int, str] = {}  # Of modules, as a graph shows them.
+        self._paths: dict[int, str] = {}  # The same, without the name of a model that stands alone.
+        variables: Named = [*known, *_variables(function, framework)]
+        parameters = self._name_modules(trace, variables, function)
+        tensors = [(name, x) for name, x in variables if framework.is_tensor(x)]
+        chosen = [(x.name, x) for _, x in tensors if isinstance(getattr(x, "name", None), str)]
+        found = {step: step.label for step in trace.graph if step.label}
+        for name, x in (*trace.inputs, *chosen, *parameters, *tensors):
+            if name and (step := trace.step_of(x)):
+                found.setdefault(step, name)
         # Of several outputs, a variable holds only one, and the assignment names them all.
-        assigned = _assigned(graph)
-        self.labels = assigned | found | {n: s for n, s in assigned.items() if len(n.outputs) > 1}
+        assigned = _assigned(trace.graph)
+        self.labels = assigned | found | {s: n for s, n in assigned.items() if len(s.outputs) > 1}
 
-    def modules(self, graph: Sequence[GradFn]) -> Iterator[tuple[ModuleCall, ...]]:
-        """For each op, the calls of modules that were under way when it was made."""
-        upcoming = list(enumerate(self._calls))[::-1]
-        stack: tuple[ModuleCall, ...] = ()
-        serial = 0
-        for node in graph:
-            serial = serial if isinstance(node, AccumulateGrad) else node.serial_number
-            while stack and serial not in self._calls[stack[-1].number].serial_numbers:
-                stack = stack[:-1]
-            while upcoming and upcoming[-1][1].serial_numbers.start < serial:
-                number, call = upcoming.pop()
-                name = self._module_names.get(id(call.module()), "")
-                stack = (*stack, ModuleCall(name, call.kind, number))
-            yield stack
+    def of_module(self, visit: Visit) -> str:
+        return visit.path or self._names.get(id(visit.module), "")
 
-    def _name_modules(self, variables: list[tuple[str, object]]) -> list[tuple[str, Tensor]]:
+    def path(self, visits: Sequence[Visit]) -> str | None:
+        """That of the innermost module that has one, such as "blocks.2.1"."""
+        paths = (visit.path or self._paths.get(id(visit.module)) for visit in reversed(visits))
+        return next(filter(None, paths), None)
+
+    def _name_modules(self, trace: Trace, variables: Named, function: object) -> Named:
         """Name the modules that were called, and return the names of their parameters."""
-        called = {id(m): m for call in self._calls if (m := call.module()) is not None}
-        held = {id(m): (name, m) for name, m in reversed(variables) if isinstance(m, Module)}
-        candidates = [*held.values(), *(("", m) for key, m in called.items() if key not in held)]
-        inner = {id(m) for _, module in candidates for m in module.modules() if m is not module}
-        outermost = [(name, module) for name, module in candidates if id(module) not in inner]
+        framework = self._framework
+        stacks = [step.place.visits for step in (*trace.graph, *trace.steps) if step.place.visits]
+        called = {id(visit.module) for visits in stacks for visit in visits}
+        roots = {id(m): ("", m) for visits in stacks if (m := visits[0].module) is not None}
+        roots |= {id(m): (name, m) for name, m in reversed(variables) if framework.is_module(m)}
+        members = {
+            key: [m for _, m in framework.named_modules(root)] for key, (_, root) in roots.items()
+        }
+        inner = {id(m) for found in members.values() for m in found[1:]}
+        outermost = {key: root for key, root in roots.items() if key not in inner}
         models = [
-            module
-            for _, module in outermost
-            if any(id(m) in called for m in module.modules()) and list(module.parameters())
+            key
+            for key, (_, root) in outermost.items()
+            if called.intersection(map(id, members[key])) and list(framework.named_parameters(root))
         ]
-
-        parameters: list[tuple[str, Tensor]] = []
-        for variable, module in outermost:
+        parameters: list[tuple[str, Any]] = []
+        for key, (variable, root) in outermost.items():
             # With one model, its own name would only be noise before each of its layers.
-            stands_alone = len(models) == 1 and module is models[0] and list(module.children())
-            prefix = "" if stands_alone else variable
-            self._module_names.setdefault(id(module), variable)
-            for name, child in module.named_modules(prefix=prefix):
-                self._module_names.setdefault(id(child), name)
-            parameters += module.named_parameters(prefix=prefix)
+            stands_alone = models == [key]
+            is_dropped = root is function if framework.labels_name_the_model else stands_alone
+            prefix = "" if is_dropped and len(members[key]) > 1 else variable
+            self._names.setdefault(key, variable)
+            for table, start in (
+                (self._names, prefix),
+                (self._paths, "" if stands_alone else variable),
+            ):
+                for name, module in framework.named_modules(root, start):
+                    table.setdefault(id(module), name)
+            parameters += framework.named_parameters(root, prefix)
         return parameters
 
 
-def variables_in_scope(function: object = None) -> list[tuple[str, Any]]:
+def _variables_in_scope(function: object) -> list[tuple[str, Any]]:
     """What the caller of `record` can name, nearest scope first, and then `function`'s globals."""
     frame, _ = user_frame()
     scopes = [_locals_of(frame), frame.f_globals, vars(sys.modules["__main__"])]
@@ -100,17 +97,18 @@ def variables_in_scope(function: object = None) -> list[tuple[str, Any]]:
     ]
 
 
-def _variables(function: object) -> Iterator[tuple[str, object]]:
+def _variables(function: object, framework: Framework) -> Iterator[tuple[str, object]]:
     """The tensors and modules in scope, and those one level into lists and dicts."""
-    named = variables_in_scope(function)
-    # By type, since isinstance would ask each object for its __class__, and wake lazy proxies.
-    yield from (each for each in named if issubclass(type(each[1]), Tensor | Module))
-    for name, value in named:
-        if type(value) in (list, tuple, dict):
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            for key, item in itertools.islice(items, MOST_ITEMS):
-                if issubclass(type(item), Tensor | Module):
-                    yield f"{name}[{key!r}]", item
+    named = _variables_in_scope(function)
+    items = (
+        (f"{name}[{key!r}]", item)
+        for name, value in named
+        if type(value) in (list, tuple, dict)
+        for key, item in itertools.islice(branches(value) or (), MOST_ITEMS)
+    )
+    for name, x in itertools.chain(named, items):
+        if framework.is_tensor(x) or framework.is_module(x):
+            yield name, x
 
 
 def _locals_of(frame: FrameType) -> dict[str, Any]:
@@ -123,24 +121,23 @@ def _locals_of(frame: FrameType) -> dict[str, Any]:
     return copy
 
 
-def _assigned(graph: Sequence[GradFn]) -> dict[GradFn, str]:
-    """Names that were assigned to results, even in a function that has since returned."""
-    ops = [node for node in graph if not isinstance(node, AccumulateGrad)]
+def _assigned(graph: Sequence[Step]) -> dict[Step, str]:
+    """Names that were assigned to results, even in a function that has since returned.
+
+    Only the bytecode still has them, and it has them where there is no source, as at a prompt.
+    """
+    ops = [(s, s.place.site) for s in graph if s.place.site and s.place.is_inside and not s.is_leaf]
     stores: dict[int, dict[int, str]] = {}
-    names: dict[GradFn, str] = {}
-    # One call can make many nodes, and only the last of them is its result.
-    for _, run in itertools.groupby(ops, lambda node: _identity(node._call_site)):
-        *_, result = run
-        code, offset = result._call_site
+    names: dict[Step, str] = {}
+    # One call can make many nodes, and only the last of them is its result. Code goes by its id,
+    # since comparing code objects would compare all that is in them.
+    for _, run in itertools.groupby(ops, lambda op: (id(op[1][0]), op[1][1])):
+        *_, (result, (code, offset)) = run
         if id(code) not in stores:
             stores[id(code)] = _stores(code)
         if name := stores[id(code)].get(offset):
             names[result] = name
     return names
-
-
-def _identity(site: CallSite) -> tuple[int, int]:
-    return id(site[0]), site[1]  # Comparing code objects would compare all that is in them.
 
 
 def _stores(code: CodeType) -> dict[int, str]:

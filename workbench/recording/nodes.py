@@ -1,25 +1,13 @@
 """What a recording knows about one node of the graph."""
 
-import linecache
-import re
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from workbench.backends.protocol import Shape
-from workbench.recording.values import Value
+from workbench.frameworks.places import Source
+from workbench.frameworks.trace import Output
+from workbench.frameworks.values import Value
 from workbench.recording.wording import device_label
-
-
-class Source(NamedTuple):
-    """Some code, and where it starts."""
-
-    file: str
-    line: int
-    text: str
-
-    @classmethod
-    def at(cls, file: str, line: int) -> Self:
-        return cls(file, line, linecache.getline(file, line).strip())
 
 
 class Link(NamedTuple):
@@ -27,12 +15,6 @@ class Link(NamedTuple):
 
     node: int
     output: int
-
-
-class Output(NamedTuple):
-    shape: Shape
-    grad: Value | None
-    value: Value | None = None  # What the forward pass computed, where that is still known.
 
 
 class ModuleCall(NamedTuple):
@@ -103,8 +85,3 @@ class Node:
         """
         grads = tuple(output.grad for output in self.outputs)
         return grads[0] if len(grads) == 1 else grads
-
-
-def op_name(node_name: str) -> str:
-    """Such as "Sqrt". PyTorch numbers its overloads, as in "SqrtBackward0"."""
-    return re.sub(r"Backward\d*$", "", node_name)

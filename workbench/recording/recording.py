@@ -1,6 +1,5 @@
 """The result of `wb.record`."""
 
-import importlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,13 +9,13 @@ from typing import Any, Self
 
 from workbench.autograd.graph import GradFn
 from workbench.files.atomic_write import atomic_write
+from workbench.frameworks.values import Value
 from workbench.recording.drawing.dot import to_dot
 from workbench.recording.drawing.layout import lay_out
 from workbench.recording.drawing.svg import draw_graph
 from workbench.recording.explain import Explanation, explain
 from workbench.recording.memory import saved_memory
 from workbench.recording.nodes import Link, Mark, Node
-from workbench.recording.values import Value
 from workbench.recording.wording import byte_size, counted
 
 
@@ -76,14 +75,16 @@ class Recording:
         .dot are drawings.
         """
         path = Path(path)
-        # The imports are by name, since both modules are built on this one.
         match path.suffix.lower():
             case ".wbrec":
-                archive = importlib.import_module("workbench.recording.wbrec.archive")
-                archive.save_recording(self, path)
+                from workbench.recording.wbrec.archive import save_recording
+
+                save_recording(self, path)
                 return
             case ".html":
-                text = importlib.import_module("workbench.views").export_html(self)
+                from workbench.views import export_html
+
+                text = export_html(self)
             case ".svg":
                 text = draw_graph(lay_out(self.nodes, self.marks), self.headline)
             case ".dot":
@@ -99,5 +100,6 @@ class Recording:
         return "\n".join([f"<Recording: {self.headline}>", *self.notes])
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        # By name, since the views are built on this package and need Jupyter.
-        return importlib.import_module("workbench.views").mimebundle(self, **kwargs)
+        from workbench.views import mimebundle
+
+        return mimebundle(self, **kwargs)

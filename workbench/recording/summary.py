@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import Shape, Spans
-from workbench.recording.values import Value
+from workbench.frameworks.values import Value
 
 BLOCK_SIZE = 2**20
 BINS = 32

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.autograd.grad_mode import state
 from workbench.autograd.variable import Variable
 from workbench.basics.dtypes import BY_NUMPY, require_support
 from workbench.basics.placement import backend_of
@@ -20,6 +21,8 @@ class Exportable(Variable):
 
     def numpy(self, *, force: bool = False) -> NDArray[Any]:
         """The values as an array that is read-only or a copy. No `force` is ever needed."""
+        if state.tap is not None:
+            return state.tap("numpy", Exportable.numpy, [self])  # type: ignore[no-any-return]
         return self._backend.to_host(self._current()._array)
 
     def tolist(self) -> Any:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.recording.values import Value
+from workbench.frameworks.values import Value
 from workbench.recording.wording import byte_size, counted, printable
 from workbench.views.assets import read_asset
-from workbench.views.display import Subject, presenter_for
+from workbench.views.display import presenter_for
 from workbench.views.presenter import Json, Presenter
 
 # Base64 adds a third, and the file should still fit in an email.
@@ -43,7 +43,7 @@ _PAGE = """\
 """
 
 
-def export_html(subject: Subject, /) -> str:
+def export_html(subject: Any, /) -> str:
     """What `wb.show(subject)` shows, as the text of a web page that stands alone.
 
     Tensors are embedded smallest first, up to MOST_BYTES_EMBEDDED. The rest keep their shapes and

@@ -5,7 +5,7 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from workbench.recording.nodes import Source
+from workbench.frameworks.places import Source
 from workbench.recording.wording import one_line
 
 LONGEST_SOURCE_LINE = 240

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.frameworks.values import Value
 from workbench.recording.summary import summarise
-from workbench.recording.values import Value
 
 Json: TypeAlias = dict[str, Any]
 

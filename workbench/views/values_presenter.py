@@ -2,27 +2,27 @@
 
 from typing import Any
 
-from workbench.recording import Value
+from workbench.frameworks.protocol import Framework
 from workbench.recording.drawing.svg import INK, MARGIN, Picture
 from workbench.recording.wording import one_line
-from workbench.tensors.tensor import Tensor
 from workbench.views.presenter import Presenter
-from workbench.views.variables import tensor_facts
+from workbench.views.variables import in_words
 
 LETTER_WIDTH = 7.5
 
 
 class ValuesPresenter(Presenter):
-    def __init__(self, name: str, x: Any) -> None:
+    def __init__(self, name: str, x: Any, framework: Framework) -> None:
         super().__init__()
         title = one_line(name)
-        tensors = {title: x} if x.grad is None else {title: x, f"{title}.grad": x.grad}
+        grad = framework.gradient_of(x)
+        tensors = {title: x} if grad is None else {title: x, f"{title}.grad": grad}
         self.scene = {
             "kind": "values",
             "title": title,
-            "headline": tensor_facts(x),
+            "headline": in_words(framework.describe(x)),
             "tensors": [
-                {"name": label, "tensor": self._offer(_value_of(each))}
+                {"name": label, "tensor": self._offer(framework.value(each))}
                 for label, each in tensors.items()
             ],
         }
@@ -35,11 +35,3 @@ class ValuesPresenter(Presenter):
 
     def text(self) -> str:
         return f"{self.scene['title']}: {self.scene['headline']}"
-
-
-def _value_of(x: Any) -> Value:
-    if isinstance(x, Tensor):
-        return Value.on_device(x._current()._array, x._backend)
-    from workbench.interop.torch_graph.values import Copies  # Only now is PyTorch needed.
-
-    return Copies().of(x)

@@ -1,14 +1,14 @@
 """The notebook's variables that the side panel lists."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from workbench.checks.report import Report
 from workbench.checks.table import tally
+from workbench.frameworks import owner_of
+from workbench.frameworks.protocol import Facts
 from workbench.recording import Recording
 from workbench.recording.wording import device_label
-from workbench.tensors.tensor import Tensor
 from workbench.views.presenter import Json
 
 
@@ -22,14 +22,12 @@ def describe_variables(namespace: Mapping[str, object]) -> list[Json]:
     ]
 
 
-def is_any_tensor(value: object) -> bool:
-    """By type and not by isinstance, which would run the code of a lazy proxy's __class__."""
-    return issubclass(type(value), (Tensor, getattr(sys.modules.get("torch"), "Tensor", Tensor)))
-
-
 def _describe(value: Any) -> Json | None:
-    if is_any_tensor(value):
-        return {"group": "tensors", "mark": _place_in_graph(value), "detail": tensor_facts(value)}
+    """By type and not by isinstance, which would run the code of a lazy proxy's __class__."""
+    if (owner := owner_of(value)) and owner.is_tensor(value):
+        facts = owner.describe(value)
+        mark = facts.node or ("leaf" if facts.requires_grad else "")
+        return {"group": "tensors", "mark": mark, "detail": in_words(facts)}
     if issubclass(type(value), Recording):
         return {"group": "recordings", "mark": "", "detail": value.headline}
     if issubclass(type(value), Report):
@@ -37,15 +35,7 @@ def _describe(value: Any) -> Json | None:
     return None
 
 
-def tensor_facts(x: Any) -> str:
+def in_words(facts: Facts) -> str:
     """Such as "(4, 8) · float32 · cpu"."""
-    shape = "nested" if getattr(x, "is_nested", False) else str(tuple(x.shape) or "scalar")
-    dtype = x.dtype.name if isinstance(x, Tensor) else str(x.dtype)
-    device = device_label(x.device, isinstance(x, Tensor) and x._backend.is_software)
-    return f"{shape} · {dtype} · {device}"
-
-
-def _place_in_graph(x: Any) -> str:
-    if x.grad_fn is not None:
-        return str(x.grad_fn.name())
-    return "leaf" if x.requires_grad else ""
+    shape = "no fixed shape" if facts.shape is None else str(facts.shape or "scalar")
+    return f"{shape} · {facts.dtype} · {device_label(facts.device, facts.is_software)}"

@@ -1,31 +1,30 @@
 """Saying what went wrong in a failed check, and where, as far as that is certain.
 
-`culprits` and `cuts` find the node. `explanation` and `mistakes` name what is wrong with it.
+`locating` finds the step, with `ledger`, `cuts` and `culprits`. `explanation` and `mistakes` name
+what is wrong with it.
 """
 
-import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
-from workbench.autograd.function import FunctionNode
-from workbench.autograd.graph import GradFn, reachable
-from workbench.autograd.source import call_site
-from workbench.backends.protocol import HostDType
-from workbench.checks.case import Case
-from workbench.checks.diagnosis.culprits import Culprit, Trace, find_culprits
-from workbench.checks.diagnosis.cuts import find_cut
-from workbench.checks.diagnosis.explanation import explain, sharpest_subject, wrong_inputs
+from workbench.checks.case import DOUBLE, Case
+from workbench.checks.diagnosis.culprits import Culprit
+from workbench.checks.diagnosis.cuts import Cut
+from workbench.checks.diagnosis.explanation import comparison_plot, explain, wrong_inputs
+from workbench.checks.diagnosis.locating import Location, locate
 from workbench.checks.function_cases import FunctionCase
 from workbench.checks.mistakes import Finding
+from workbench.checks.mistakes.findings import input_in_words
 from workbench.checks.report import Diagnosis, Row
-from workbench.checks.subjects.callables import CallableSubject
-from workbench.checks.subjects.libraries import Workbench
-from workbench.recording import Recording, record
-from workbench.recording.nodes import Mark, Source
+from workbench.frameworks.places import Source
+from workbench.frameworks.trace import Step, behind
+from workbench.recording.capture import recording_of
+from workbench.recording.names import Names
+from workbench.recording.nodes import Mark
 
-MOST_NODES_RECORDED = 2000
+MOST_NODES_RECORDED = 20_000  # A larger graph takes seconds to draw, and the report would wait.
 INHERITS = Mark(
     "inherits", "inherits the error", "The gradient that arrives here is already wrong."
 )
@@ -44,15 +43,17 @@ def diagnose(
     dtype = None if is_as_given else np.dtype(row.dtype)
     circumstances = _circumstances(row, rows)
 
-    if function is not None and isinstance(function.library, Workbench):
-        # The search runs the user's code in new ways. If that raises, the verdict still stands.
-        with suppress(Exception):
-            if found := _at_a_node(function, case, row, dtype, circumstances, seed):
-                return found
+    if function is not None and function.framework.sees_inside:
+        for is_widened in _widths(function, row):
+            # The search runs the user's code in new ways. If that raises, the verdict still stands.
+            with suppress(Exception):
+                subject = function.subject(row.device, dtype, widen=is_widened)
+                if found := locate(subject, row, is_widened, seed):
+                    return _at_a_step(found, function, circumstances)
     settings = {each.name: each.value for each in function.arguments} if function else {}
     finding = explain(case, row, dtype, settings)
-    subject = [] if function else [f"for {row.function}"]
-    message = _sentence([*subject, *circumstances], finding.message)
+    about = [] if function else [f"for {row.function}"]
+    message = _sentence([*about, *circumstances], finding.message)
     return Diagnosis(finding.kind, message, evidence=finding.evidence)
 
 
@@ -84,88 +85,99 @@ def _sentence(circumstances: Sequence[str], message: str) -> str:
     return f"{text[0].upper() if text.split()[0].isalpha() else text[0]}{text[1:]}."
 
 
-def _at_a_node(
+def _widths(function: FunctionCase, row: Row) -> list[bool]:
+    """The books are clearest in float64, unless the mistake is in the code for the row's dtype."""
+    is_plain = row.order == 1 and row.mode == "reverse" and len(row.references) > 1
+    can_widen = is_plain and DOUBLE in getattr(function.probe(row.device), "dtypes", ())
+    return [True, False] if can_widen else [False]
+
+
+def _at_a_step(
+    found: Location,
     function: FunctionCase,
-    case: Case,
-    row: Row,
-    dtype: HostDType | None,
     circumstances: Sequence[str],
-    seed: int,
-) -> Diagnosis | None:
-    trace = Trace(function.subject(row.device, dtype))
-    culprits, unchecked = find_culprits(trace, row, seed)
-    marks: dict[GradFn, Mark] = {}
-    if culprits:
-        node = culprits[0].node
-        finding = _explain_culprit(culprits[0])
-        fed = [each.node.next_functions[i][0] for each in culprits for i in each.inputs]
-        if not row.forward_mismatch and row.mode == "reverse":
-            marks = dict.fromkeys(reachable(filter(None, fed)), INHERITS)
-        for each in culprits[1:]:
-            reason = _sentence(["checked alone"], each.row.reason)
-            marks[each.node] = Mark("culprit", "wrong too", reason)
-        for other in unchecked:
-            marks[other] = Mark("culprit", "same rule", "Its rule failed at another node.")
-    elif cut := _at_a_cut(trace, case, row, dtype):
-        node, finding = cut
-        leaves = [trace.leaves[position]._edge()[0] for position in wrong_inputs(row)]
-        marks = dict.fromkeys(filter(None, leaves), INHERITS)
+) -> Diagnosis:
+    trace, row = found.trace, found.inquiry.failed
+    names = Names(trace, function.framework, None, function.modules)
+    if found.cut:
+        step, origin = found.cut.taker, found.cut.origin
+        finding = _explain_cut(found.cut, row, step not in trace.graph)
+        inheriting = {each for each in found.inquiry.on_the_way if each.is_leaf}
+    elif found.unbalanced:
+        step = origin = found.unbalanced
+        finding, inheriting = _UNBALANCED, behind(step.parents)
     else:
-        return None
+        step = origin = found.culprits[0].step
+        finding = _explain_culprit(found.culprits[0], found)
+        is_passed_on = not row.forward_mismatch and row.mode == "reverse"
+        inheriting = behind(fed for each in found.culprits for fed in each.fed if is_passed_on)
+    evidence = finding.evidence or comparison_plot(row)
+    module, is_a_node = names.path(origin.place.visits), step in trace.graph
+    message = _sentence([f"in {step.name}"] * is_a_node + [*circumstances], finding.message)
 
-    message = _sentence([f"in {node.name()}", *circumstances], finding.message)
-    marks[node] = Mark("culprit", "wrong" if finding.kind == "unknown" else finding.kind, message)
-    graph = _marked_graph(trace, marks, row)
-    return Diagnosis(finding.kind, message, node.name(), _source_of(node), finding.evidence, graph)
+    marks = dict.fromkeys(inheriting, INHERITS)
+    rules = {(each.step.name, each.step.rule.code) for each in found.culprits}
+    for other in found.suspects:
+        if (other.name, other.rule.code) in rules:
+            marks[other] = Mark("culprit", "same rule", "Its rule failed at another node.")
+    for each in found.culprits:
+        marks[each.step] = Mark(
+            "culprit", "wrong too", _sentence(["checked alone"], each.row.reason)
+        )
+    marks.pop(step, None)  # The view opens at the first culprit.
+    marks = {
+        step: Mark("culprit", "wrong" if finding.kind == "unknown" else finding.kind, message)
+    } | marks
+    graph = None
+    if is_a_node and len(trace.graph) <= MOST_NODES_RECORDED:
+        notes = [
+            "This is the run in float64, in which the error is clearest."
+        ] * found.inquiry.is_widened
+        positions = {each: at for at, each in enumerate(trace.graph)}
+        graph = recording_of(trace, names, notes).marked(
+            {positions[each]: mark for each, mark in marks.items() if each in positions}
+        )
+    node = step.name if is_a_node else None
+    return Diagnosis(finding.kind, message, node, _source_of(origin), evidence, graph, module)
 
 
-def _explain_culprit(culprit: Culprit) -> Finding:
-    node = culprit.node
-    names = node.input_names()
-    settings = {names[position]: value for position, value in node.plain_inputs().items()}
-    function = node.function if isinstance(node, FunctionNode) else None
-    return explain(culprit.case, culprit.row, None, settings | node.settings(), function)
+_UNBALANCED = Finding(
+    "unknown",
+    "the gradient that leaves does not match the one that arrives, though no check of the node by "
+    "itself fails: look for something that it reads besides its inputs, or that changes before "
+    "backward",
+    None,
+)
 
 
-def _source_of(node: GradFn) -> Source:
-    file, line = node.source
-    # In gradcheck(Sigmoid.apply, x) no line of the user's made the node. The rule's is the place.
-    if node._call_site == call_site() and isinstance(node, FunctionNode):
-        with suppress(OSError, TypeError):
-            lines, line = inspect.getsourcelines(node.function.backward)
-            file = inspect.getfile(inspect.unwrap(node.function.backward))
-            line += next((at for at, text in enumerate(lines) if "def " in text), 0)
-    return Source.at(file, line)
+def _explain_culprit(culprit: Culprit, found: Location) -> Finding:
+    step = culprit.step
+    settings = {name: value for name, value, _, _ in step.operands} | step.settings
+    inside = found.inquiry.case_of(step, step.run_inside) if step.run_inside else None
+    return explain(culprit.case, culprit.row, None, settings, inside)
 
 
-def _at_a_cut(
-    trace: Trace, case: Case, row: Row, dtype: HostDType | None
-) -> tuple[GradFn, Finding] | None:
-    if row.order == 2 or row.mode == "forward" or row.forward_mismatch:
-        return None
-    subject, position = sharpest_subject(case, row, dtype), wrong_inputs(row)[0]
-    assert isinstance(subject, CallableSubject)
-    if not (cut := find_cut(subject, position)):
-        return None
-    if cut.names != [node.name() for node in trace.nodes]:
-        return None
-    name = row.comparisons[position].name
-    loss = f"no gradient reaches {name}" if cut.is_total else "that path is left out"
-    message = (
-        f"the {cut.input} depends on {name} but arrives as a constant, so {loss}: look for the "
-        "detach(), .data, .item(), no_grad or NumPy call that made it"
+def _explain_cut(cut: Cut, row: Row, is_the_output: bool) -> Finding:
+    worst = row.comparisons[wrong_inputs(row)[0]]
+    is_total = not worst.analytic.any()
+    loss = f"no gradient reaches {worst.name}" if is_total else "that path is left out"
+    what = input_in_words(cut.operand, [each.name for each in cut.taker.operands])
+    where = "look for the detach(), .data, .item(), no_grad or NumPy call that made it"
+    if cut.origin is not cut.taker:
+        where = (
+            f"{cut.origin.name} takes it out of the graph. Compute it in tensor ops, with no "
+            "detach, stop_gradient, no_grad or NumPy call, or give that part a backward rule"
+        )
+    what = "output" if is_the_output else what
+    message = f"the {what} depends on {worst.name} but arrives as a constant, so {loss}: {where}"
+    return Finding("zero" if is_total else "missing-term", message, None)
+
+
+def _source_of(step: Step) -> Source | None:
+    """In gradcheck(Sigmoid.apply, x) no line of the user's made the node, so take the rule's."""
+    if step.place.is_inside or not (step.rule.is_custom and step.rule.code):
+        return step.place.source if step.place.site else None
+    file, line, text = step.rule.code
+    return Source.at(
+        file, line + next((n for n, each in enumerate(text.splitlines()) if "def " in each), 0)
     )
-    evidence = explain(case, row, dtype, {}).evidence
-    return trace.nodes[cut.node], Finding(
-        "zero" if cut.is_total else "missing-term", message, evidence
-    )
-
-
-def _marked_graph(trace: Trace, marks: Mapping[GradFn, Mark], row: Row) -> Recording | None:
-    if len(trace.graph) > MOST_NODES_RECORDED:
-        return None
-    tracked = [i for i, y in enumerate(trace.outputs) if y.requires_grad]
-    upstream = [row.upstream[i] for i in tracked] if row.upstream and row.order == 1 else None
-    recording = record([trace.outputs[i] for i in tracked], upstream=upstream)
-    positions = enumerate(recording.grad_fns)
-    return recording.marked({at: marks[node] for at, node in positions if node in marks})

@@ -5,18 +5,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from workbench.autograd import Function
 from workbench.backends.protocol import HostDType
 from workbench.checks.case import DOUBLE, Case
+from workbench.checks.diagnosis.paths import left_out_path
 from workbench.checks.evidence import Scatter, sample_points
 from workbench.checks.mistakes import Finding, Jacobians, name_mistake
-from workbench.checks.mistakes.paths import left_out_path
 from workbench.checks.report import Comparison, Row
 from workbench.checks.scales import finite, rms
-from workbench.checks.subjects.callables import CallableSubject
+from workbench.checks.subjects.function import FunctionSubject
 from workbench.checks.subjects.subject import Subject
 
-MOST_INPUTS = 3
+MOST_INPUTS = 3  # Each takes as many calls as a check, and one named mistake is enough.
 
 
 def explain(
@@ -24,17 +23,17 @@ def explain(
     row: Row,
     dtype: HostDType | None,
     settings: Mapping[str, object],
-    function: type[Function] | None = None,
+    inside: Case | None = None,
 ) -> Finding:
-    """`settings` may explain a factor. `function` is given if the case is one call of it."""
+    """`settings` may explain a factor. `inside` is a custom rule's forward, without the rule."""
     if row.forward_mismatch:
         return _forward_mismatch(case, row, dtype)
     assert row.decided_by is not None
     if row.order == 2:
-        return _second_order(row)
+        return _second_order(case, row)
     unnamed = None
     for position in wrong_inputs(row)[:MOST_INPUTS]:
-        if finding := _named(case, row, dtype, position, settings, function):
+        if finding := _named(case, row, dtype, position, settings, inside):
             if finding.kind != "unknown":
                 return finding
             unnamed = unnamed or finding
@@ -64,7 +63,7 @@ def _named(
     dtype: HostDType | None,
     position: int,
     settings: Mapping[str, object],
-    function: type[Function] | None,
+    inside: Case | None,
 ) -> Finding | None:
     reference, found = sharpest_subject(case, row, dtype), None
     for tested in _backward_passes(case, row, dtype):
@@ -75,8 +74,10 @@ def _named(
                 continue
             found = name_mistake(jacobians, row.mode == "forward")
             is_named = found and found.kind != "unknown"
-            if not is_named and function and isinstance(reference, CallableSubject):
-                found = left_out_path(jacobians, function, reference, position) or found
+            if not is_named and inside and row.mode == "reverse":
+                opened = sharpest_subject(inside, row, dtype)
+                assert isinstance(opened, FunctionSubject)
+                found = left_out_path(jacobians, opened, position) or found
             break
     return found
 
@@ -100,11 +101,11 @@ def _forward_mismatch(case: Case, row: Row, dtype: HostDType | None) -> Finding:
     return Finding("forward-mismatch", f"{row.reason}, so mend the forward pass first", evidence)
 
 
-def _second_order(row: Row) -> Finding:
+def _second_order(case: Case, row: Row) -> Finding:
     wrong = [row.comparisons[position] for position in wrong_inputs(row)]
     names = " and ".join(
         dict.fromkeys(
-            "the incoming gradient" if each.name.startswith("upstream") else each.name
+            "the incoming gradient" if each.name in case.upstream_names else each.name
             for each in wrong
         )
     )
@@ -119,6 +120,10 @@ def _second_order(row: Row) -> Finding:
         "the saved inputs and outputs, with no detach, NumPy or saved intermediate",
         _scatter(wrong[0], "second derivative"),
     )
+
+
+def comparison_plot(row: Row) -> Scatter | None:
+    return _scatter(row.decided_by.worst, "gradient") if row.decided_by else None
 
 
 def _scatter(found: Comparison, what: str) -> Scatter:

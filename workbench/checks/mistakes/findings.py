@@ -1,12 +1,12 @@
 """A named mistake, and the pictures that bear it out."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.autograd.graph import GradFn
 from workbench.backends.protocol import Shape
 from workbench.checks.arrays import Indices
 from workbench.checks.evidence import Evidence, Scatter, Tables, sample_points
@@ -40,9 +40,11 @@ def output_name(jacobians: Jacobians, output: int) -> str:
     raise IndexError(output)
 
 
-def input_in_words(node: GradFn, input: int) -> str:
+def input_in_words(input: int, names: Sequence[str]) -> str:
     ordinals = ("first", "second", "third")
-    return f"{ordinals[input]} input" if input < 3 else f"input {node.input_names()[input]}"
+    if input < len(ordinals):
+        return f"{ordinals[input]} input"
+    return f"input {names[input] if names else input}"
 
 
 def along(dims: tuple[int, ...]) -> str:

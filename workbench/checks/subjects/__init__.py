@@ -1,5 +1,4 @@
 """The user's function, made into a `Subject`: host arrays in, host arrays out, and no state.
 
-`binding` flattens the call, `libraries` tells whose function it is, and that library's subclass of
-`CallableSubject` runs it.
+`binding` makes the call a function of one flat list, and `function` runs that in its framework.
 """

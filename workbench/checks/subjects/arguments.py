@@ -1,11 +1,12 @@
 """An argument of the function under test, ready to be placed on any device in any dtype."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from workbench.backends.protocol import HostDType
+from workbench.frameworks.protocol import Framework
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,15 @@ class Argument:
     is_checked: bool = False
     device: str = "cpu"
     requires_grad: bool | None = None  # As it came. None for an array that has no such flag.
-    is_input: bool = True  # False for a buffer, or a tensor that the function closes over.
+    # "found" is a buffer, or a tensor that the function closes over.
+    role: Literal["input", "parameter", "found", "upstream"] = "input"
+
+    @classmethod
+    def read(cls, name: str, x: Any, framework: Framework) -> Self:
+        if not framework.is_array(x):
+            return cls(name, x)
+        facts, values = framework.describe(x), framework.to_host(name, x)
+        return cls(name, values, True, device=facts.device, requires_grad=facts.requires_grad)
 
     @property
     def is_float(self) -> bool:

@@ -4,103 +4,114 @@ The list holds the leaves of the inputs, and then every tensor that the function
 a module's parameters and buffers, and whatever it closes over. For each call, copies stand in for
 those. So they can be probed, moved to another device or widened to float64 like any input, and
 nothing that the function writes reaches the user's tensors.
+
+A module is lent its stand-ins in the places of its own tensors. No variable of the user's is
+rebound: a tensor that is found in one reads as its stand-in, on the checker's thread alone.
 """
 
-import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from workbench.checks.subjects.arguments import Argument
-from workbench.checks.subjects.closures import surroundings_of
-from workbench.checks.subjects.isolation import ModuleState
-from workbench.checks.subjects.libraries import Library
-from workbench.checks.subjects.nesting import flatten, rebuild_each
+from workbench.frameworks.calls import FlatCall, signature_of
+from workbench.frameworks.protocol import Framework
+from workbench.frameworks.surroundings import surroundings_of
 
 
 class BoundFunction:
     def __init__(
-        self, function: Callable[..., Any], inputs: Sequence[Any], library: Library
+        self,
+        function: Callable[..., Any],
+        inputs: Sequence[Any],
+        keywords: Mapping[str, Any],
+        framework: Framework,
     ) -> None:
-        self.__name__ = _name_of(function)
-        self._function, self._library = function, library
-        inputs = _unpacked(function, inputs, library)
-        names = _parameter_names(function, len(inputs), library)
-        self._inputs = [library.flatten(x) for x in inputs]
-        leaves = [x for tree in self._inputs for x in tree.leaves]
-        paths = [
-            name + path
-            for name, tree in zip(names, self._inputs, strict=True)
-            for path in tree.paths
-        ]
-        self.arguments = _read_inputs(paths, leaves, library)
-        self.input_count = len(leaves)
+        self.__name__, self._framework = _name_of(function), framework
+        self._call = call = FlatCall(
+            function, _unpacked(function, inputs, framework), keywords, framework
+        )
+        self.arguments = _read_leaves(call, framework)
+        self.surroundings = found = surroundings_of([function, *call.leaves], framework)
+        modules = [slot.value for slot in found.modules if framework.registers(slot.value)]
+        self._module_state = _ModuleState([r for m in modules for r in framework.registers(m)])
 
-        surroundings = surroundings_of([function, *leaves], library)
-        self.generators = surroundings.generators
-        self._module_state = ModuleState(surroundings.modules)
-        self._slots = [
-            (slot, flatten(slot.value, library.needs_stand_in)) for slot in surroundings.slots
-        ]
         # In gradcheck(lambda w: model(x), model.weight), the model is meant to use the input.
-        parameters = {id(p) for module in surroundings.modules for p in module._parameters.values()}
-        self._positions = {
-            id(x): i for i, x in enumerate(leaves) if library.is_array(x) and id(x) in parameters
-        }
-        owner = getattr(function, "__self__", function)
-        for prefix, module in [("", owner), *zip(paths, leaves, strict=True)]:
-            if library.is_module(module):
+        parameters = {id(p) for module in modules for _, p in framework.named_parameters(module)}
+        self._positions = {id(x): i for i, x in enumerate(call.leaves) if id(x) in parameters}
+        for prefix, module in [("", call.owner), *zip(call.names, call.leaves, strict=True)]:
+            if any(module is each for each in modules):
                 self._add_parameters(module, prefix)
-        self._add_other_tensors()
-        self._is_lent = False
-        _require_something_checked(self.arguments, self.input_count)
+        loose = found.tensors if framework.needs_stand_ins else []
+        for slot in (*(slot for _, slot in found.members), *loose):
+            if id(slot.value) not in self._positions:
+                with suppress(TypeError):  # One that NumPy cannot hold stays as it is.
+                    self._add(slot.name, slot.value, role="found")
+        self._loose = {
+            id(slot.value): slot.value for slot in loose if id(slot.value) in self._positions
+        }
+        self._stand_ins: dict[int, Any] = {}
+        _require_something_checked(self.arguments, call.input_count)
 
     def _add_parameters(self, module: Any, prefix: str) -> None:
-        for name, parameter in module.named_parameters(prefix):
+        for name, parameter in self._framework.named_parameters(module, prefix):
             if parameter.requires_grad and id(parameter) not in self._positions:
-                argument = self._library.read(name, parameter)
-                self._add(parameter, replace(argument, is_checked=argument.has_gradient))
+                self._add(name, parameter, role="parameter")
 
-    def _add_other_tensors(self) -> None:
-        for slot, tree in self._slots:
-            for x in tree.leaves:
-                if self._library.needs_stand_in(x) and id(x) not in self._positions:
-                    with suppress(TypeError):  # One that NumPy cannot hold stays as it is.
-                        self._add(x, replace(self._library.read(slot.name, x), is_input=False))
-
-    def _add(self, tensor: object, argument: Argument) -> None:
+    def _add(self, name: str, tensor: object, role: Any) -> None:
+        argument = Argument.read(name, tensor, self._framework)
         self._positions[id(tensor)] = len(self.arguments)
-        self.arguments.append(argument)
+        is_checked = role == "parameter" and argument.has_gradient
+        self.arguments.append(replace(argument, role=role, is_checked=is_checked))
 
     def __call__(self, *arguments: Any) -> Any:
-        with self.lent():
-            self._put_back()  # Whatever the previous call left in a module is forgotten.
-            for slot, tree in self._slots:
-                stand_ins = [
-                    arguments[self._positions[id(x)]] if id(x) in self._positions else x
-                    for x in tree.leaves
-                ]
-                assert slot.assign is not None
-                slot.assign(tree.rebuild(stand_ins))
-            return self._function(*rebuild_each(self._inputs, arguments))
+        """Only within `lent`."""
+        self._put_back()  # Whatever the previous call left behind is forgotten.
+        for register, (name, x, _) in self.surroundings.members:
+            if id(x) in self._positions:
+                register[name] = arguments[self._positions[id(x)]]
+        self._stand_ins.update({key: arguments[self._positions[key]] for key in self._loose})
+        return self._call(*arguments[: len(self._call.leaves)])
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        """Within this, stand-ins stay after a call: a checkpoint reads them again in backward."""
+        """Stand-ins stay after a call, since a checkpoint reads them again in backward."""
         with ExitStack() as afterwards:
-            if not self._is_lent:
-                afterwards.callback(setattr, self, "_is_lent", False)
-                afterwards.callback(self._put_back)
-                self._is_lent = True
+            afterwards.callback(self._put_back)
+            if self._loose:
+                originals = list(self._loose.values())
+                afterwards.enter_context(self._framework.standing_in(self._stand_ins, originals))
             yield
 
     def _put_back(self) -> None:
         self._module_state.restore()
-        for slot, _ in self._slots:
-            assert slot.assign is not None
-            slot.assign(slot.value)
+        for slot in self.surroundings.tensors if self._loose else ():
+            if slot.restore:
+                slot.restore()
+
+
+class _ModuleState:
+    """What some modules hold: members, attributes such as `training`, and their own collections."""
+
+    def __init__(self, registers: Sequence[Any]) -> None:
+        # The private collections are the library's, and mostly hold hooks.
+        public = [x for each in registers for name, x in each.items() if name[0] != "_"]
+        mappings = [*registers, *(x for x in public if isinstance(x, dict))]
+        self._mappings = [(mapping, dict(mapping.items())) for mapping in mappings]
+        self._lists = [(x, list(x)) for x in public if isinstance(x, list)]
+
+    def restore(self) -> None:
+        for items, saved_items in self._lists:
+            items[:] = saved_items
+        for mapping, saved in self._mappings:
+            # Never emptied first, so that an interrupt at any point leaves a module that works.
+            for name, value in saved.items():
+                if name not in mapping or mapping[name] is not value:
+                    mapping[name] = value
+            if len(mapping) > len(saved):
+                for name in mapping.keys() - saved.keys():
+                    del mapping[name]
 
 
 def _name_of(function: Callable[..., Any]) -> str:
@@ -111,29 +122,15 @@ def _name_of(function: Callable[..., Any]) -> str:
     return "f" if name == "<lambda>" else name
 
 
-def _signature(function: Callable[..., Any], library: Library) -> inspect.Signature | None:
-    """For a module or a Function, that of its `forward`: the others say only `*args`."""
-    owner: Any = getattr(function, "__self__", function)
-    if library.is_module(function):
-        function = owner.forward
-    elif isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "forward"):
-        takes_ctx = "setup_context" not in vars(owner)
-        function = partial(owner.forward, None) if takes_ctx else owner.forward
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):  # Some built-in functions have no signature.
-        return None
-
-
 def _unpacked(
-    function: Callable[..., Any], inputs: Sequence[Any], library: Library
+    function: Callable[..., Any], inputs: Sequence[Any], framework: Framework
 ) -> Sequence[Any]:
     """`gradcheck(f, (x, y))` means `gradcheck(f, x, y)`, unless f cannot take that many."""
     if len(inputs) != 1 or not isinstance(given := inputs[0], tuple | list):
         return inputs
     if isinstance(given, list) and not any(hasattr(x, "shape") for x in given):
         return inputs
-    if signature := _signature(function, library):
+    if signature := signature_of(function, framework):
         try:
             signature.bind_partial(*given)
         except TypeError:
@@ -141,20 +138,16 @@ def _unpacked(
     return given
 
 
-def _parameter_names(function: Callable[..., Any], count: int, library: Library) -> list[str]:
-    signature = _signature(function, library)
-    parameters = signature.parameters.values() if signature else ()
-    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return [names[i] if i < len(names) else f"input {i}" for i in range(count)]
-
-
-def _read_inputs(names: Sequence[str], leaves: Sequence[Any], library: Library) -> list[Argument]:
+def _read_leaves(call: FlatCall, framework: Framework) -> list[Argument]:
     """Float inputs are checked, except tensors that do not require grad beside some that do."""
     arguments = [
-        library.read(getattr(x, "name", None) or name, x)
-        if library.is_array(x)
-        else Argument(name, x)
-        for name, x in zip(names, leaves, strict=True)
+        replace(
+            Argument.read(
+                (framework.is_array(x) and getattr(x, "name", None)) or name, x, framework
+            ),
+            role="input" if position < call.input_count else "parameter",
+        )
+        for position, (name, x) in enumerate(zip(call.names, call.leaves, strict=True))
     ]
     some_require_grad = any(each.requires_grad for each in arguments)
     return [

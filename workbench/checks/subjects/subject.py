@@ -9,14 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import HostDType, Shape
 from workbench.checks.arrays import Floats
-from workbench.checks.scales import finite
+from workbench.checks.scales import element_scales, finite
 
 # For some of the inputs, by position: a stack of values to try, as (points, slices, elements).
 Points: TypeAlias = Mapping[int, NDArray[Any]]
@@ -30,7 +30,18 @@ class Input:
     shape: Shape
     dtype: HostDType
     values: Floats  # Already rounded to `dtype`.
-    scales: Floats  # Where the ladder of steps starts, for each element.
+    known_scales: Floats | None = None
+
+    @classmethod
+    def of(cls, name: str, values: NDArray[Any]) -> Self:
+        return cls(name, values.shape, values.dtype, np.asarray(values, np.float64).reshape(1, -1))
+
+    @cached_property
+    def scales(self) -> Floats:
+        """Where the ladder of steps starts, for each element."""
+        if self.known_scales is not None:
+            return self.known_scales
+        return element_scales(self.values.reshape(self.shape)).reshape(1, -1)
 
     @cached_property
     def magnitudes(self) -> Floats:

@@ -16,7 +16,7 @@ from workbench.backends.protocol import HostDType
 from workbench.checks.arrays import Floats
 from workbench.checks.measuring.probes import random_signs
 from workbench.checks.scales import finite
-from workbench.checks.subjects.callables import CallableSubject
+from workbench.checks.subjects.function import FunctionSubject
 from workbench.checks.subjects.subject import Input, Points, Subject
 
 MOST_ELEMENTS = 24  # An input up to this size has a group for each element.
@@ -57,7 +57,7 @@ class Groups:
 
 
 class TangentSubject(Subject):
-    def __init__(self, subject: CallableSubject, seed: int) -> None:
+    def __init__(self, subject: FunctionSubject, seed: int) -> None:
         rng = np.random.default_rng([seed, 3])
         self._subject, self.device = subject, subject.device
         self._groups = [Groups(x, rng) for x in subject.inputs]

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import Shape, Storage
+from workbench.frameworks.places import Source
+from workbench.frameworks.trace import Output
+from workbench.frameworks.values import HostCopy, Value
 from workbench.recording.comparison import Comparison, Difference
-from workbench.recording.host_copy import HostCopy
-from workbench.recording.nodes import Link, Mark, ModuleCall, Node, Output, Source
+from workbench.recording.nodes import Link, Mark, ModuleCall, Node
 from workbench.recording.recording import Recording
-from workbench.recording.values import Value
 
 T = TypeVar("T")
 

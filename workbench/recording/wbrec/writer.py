@@ -9,10 +9,11 @@ from typing import IO, Any
 import numpy as np
 
 from workbench.backends.protocol import Storage
+from workbench.frameworks.places import Source
+from workbench.frameworks.values import Value
 from workbench.recording.comparison import Comparison
-from workbench.recording.nodes import Link, Node, Source
+from workbench.recording.nodes import Link, Node
 from workbench.recording.recording import Recording
-from workbench.recording.values import Value
 
 ALIGNMENT = 8
 

@@ -5,15 +5,15 @@ import inspect
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
 
 import workbench.nn.functional  # noqa: F401  # It defines some of the ops whose formulas we borrow.
 from workbench.autograd.op import Op
-from workbench.recording.nodes import Source, op_name
-from workbench.recording.rules import source_of
+from workbench.frameworks.places import source_of
+from workbench.frameworks.trace import Rule, Step, op_name
+from workbench.frameworks.values import Value
 
 T = TypeVar("T")
 
@@ -58,39 +58,43 @@ _WITH_A_NUMBER = {
 _NO_GRADIENT = {"condition", "index", "indices", "mask", "running_mean", "running_var"}
 
 
-@dataclass
-class Rule:
-    formula: str = ""
-    input_names: tuple[str, ...] = ()
-    settings: dict[str, object] = field(default_factory=dict)  # Those that the formula needs.
-    code: Source | None = None
-    number_at: int | None = None
-
-    def padded(self, per_edge: Iterable[T | None]) -> tuple[T | None, ...]:
-        """One entry for each of `input_names`."""
-        entries = list(per_edge)
-        if self.number_at is not None:
-            entries.insert(self.number_at, None)
-        return tuple(entries)
+def padded(node: Any, per_edge: Iterable[T | None]) -> tuple[T | None, ...]:
+    """One entry for each of the rule's input names."""
+    entries = list(per_edge)
+    if node.name() in _WITH_A_NUMBER:
+        entries.insert(_WITH_A_NUMBER[node.name()][1], None)
+    return tuple(entries)
 
 
 def is_leaf(node: Any) -> bool:
     return type(node).__name__ == "AccumulateGrad"
 
 
-def describe_rule(node: Any, settings: Mapping[str, object]) -> Rule:
+def describe_rule(step: Step) -> None:
+    """Give the step its rule, and the settings that its formula needs."""
+    node, settings, op = step.node, step.settings, op_name(step.name)
     if function := getattr(node, "_forward_cls", None):
         formula = inspect.cleandoc(function.__doc__ or "").partition("\n\n")[0]
-        return Rule(formula, code=source_of(function.backward))
-    op = op_name(node.name())
-    names, number_at = _WITH_A_NUMBER.get(node.name(), (input_names(node), None))
+        tensors = tuple(each.name for each in step.operands if isinstance(each.value, Value))
+        names = tensors if len(tensors) == len(step.edges) else ()
+        step.rule = Rule(formula, names, source_of(_backward_of(function)), is_custom=True)
+        return
+    names, _ = _WITH_A_NUMBER.get(step.name, (input_names(node), None))
     is_as_assumed = all(settings.get(name, usual) == usual for name, usual in _ASSUMED.items())
-    return Rule(
-        _formulas().get(op, "") if is_as_assumed else "",
-        names,
-        _reduction(node, op, settings) if op in ("Mean", "Var", "Std") else {},
-        number_at=number_at,
-    )
+    step.rule = Rule(_formulas().get(op, "") if is_as_assumed else "", names)
+    for name, value, _, _ in step.operands:
+        if name in names and name not in step.saved and isinstance(value, int | float):
+            settings.setdefault(name, value)
+    if op in ("Mean", "Var", "Std"):
+        step.settings |= _reduction(node, op, settings)
+
+
+def _backward_of(function: Any) -> Any:
+    """For an op of torch.library, PyTorch makes a Function that calls the user's rule."""
+    if function.backward.__module__ != "torch._library.autograd":
+        return function.backward
+    info = inspect.getclosurevars(function.backward).nonlocals.get("info")
+    return getattr(info, "_backward_fn", None)
 
 
 def input_names(node: Any) -> tuple[str, ...]:

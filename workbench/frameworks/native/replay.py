@@ -11,7 +11,6 @@ from workbench.autograd.graph import AccumulateGrad, GradFn
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
-from workbench.checks.subjects.tensors import upload
 from workbench.tensors.tensor import Tensor
 
 KEEP_INPUTS = "Record the function, as in wb.record(f, *inputs), which keeps every node's inputs"
@@ -41,8 +40,8 @@ def replay_of(node: GradFn) -> Replay:
         return node.run_again(*inputs)
 
     function.__name__ = node.name()
-    if node.call is not None:
-        return Replay(function, _as_leaves(node, node.call.inputs), ())
+    if node.kept_inputs is not None:
+        return Replay(function, _as_leaves(node, node.kept_inputs), ())
 
     known = node.plain_inputs() | _saved_inputs(node)
     names = [name for position, name in enumerate(node.input_names()) if position not in known]
@@ -86,7 +85,8 @@ def _with_stand_ins(node: GradFn, known: dict[int, object]) -> list[Any]:
     rng, inputs = np.random.default_rng(0), dict(known)
     for low, high in ((-2.0, 2.0), (0.1, 0.9)):
         for position, (shape, dtype, backend) in layouts.items():
-            inputs[position] = upload(rng.uniform(low, high, shape), dtype, backend)
+            values = np.asarray(rng.uniform(low, high, shape), dtype)
+            inputs[position] = Tensor._wrap(backend.from_host(values), backend)
         ordered = [inputs[position] for position in positions]
         if not layouts or all(np.isfinite(y.numpy()).all() for y in _outputs(node, ordered)):
             break

@@ -14,15 +14,18 @@ from workbench.checks.arrays import Floats
 from workbench.checks.report import Row
 from workbench.checks.rows import random_upstream
 from workbench.checks.scales import epsilon, finite
-from workbench.checks.subjects.callables import CallableSubject
-from workbench.checks.subjects.isolation import random_state
+from workbench.checks.subjects.function import FunctionSubject
+from workbench.frameworks.isolation import random_state
 
-REPEATS = 32
-RAISED_AT_A_PROBE = "some of the points tried were left out, because there the function raised"
+REPEATS = 32  # Randomness that shows in one call of ten is then missed in one check of thirty.
 FIX_THE_DRAW = (
     "Draw its random numbers once, outside the function, or seed them inside it; "
     "for dropout, call .eval() on the module"
 )
+
+
+class RaisedAtAProbe(str):
+    """The note that says so, which is no news about an op that checks its domain."""
 
 
 def describe(error: Exception) -> str:
@@ -30,13 +33,14 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
-def with_conduct(row: Row, subject: CallableSubject, generators: Sequence[Any]) -> Row:
+def with_side_effects(row: Row, subject: FunctionSubject, generators: Sequence[Any]) -> Row:
     """The row, with what was seen of the function while it was checked."""
     notes = list(subject.notes)
     if subject.probe_error is not None:
-        notes.append(f"{RAISED_AT_A_PROBE} {describe(subject.probe_error)}")
+        left_out = "some of the points tried were left out, because there the function raised"
+        notes.append(RaisedAtAProbe(f"{left_out} {describe(subject.probe_error)}"))
 
-    if written := ", ".join(subject.written_inputs):
+    if written := ", ".join(subject.arguments[i].name for i in subject.written):
         mutates = f"the function mutates its input: it changes {written} in place"
         if row.verdict == "fail":
             row = _withdrawn(
@@ -65,7 +69,7 @@ def _withdrawn(row: Row, reason: str, advice: str) -> Row:
     )
 
 
-def _draws_afresh(subject: CallableSubject, generators: Sequence[Any]) -> bool:
+def _draws_afresh(subject: FunctionSubject, generators: Sequence[Any]) -> bool:
     """A function that seeds itself leaves the same state after every call, and is not random."""
     states = []
     for _ in range(2):
@@ -74,7 +78,7 @@ def _draws_afresh(subject: CallableSubject, generators: Sequence[Any]) -> bool:
     return states[0] != states[1]
 
 
-def _unrepeatable_part(subject: CallableSubject) -> str | None:
+def _unrepeatable_part(subject: FunctionSubject) -> str | None:
     """For randomness from a source that cannot be watched, and that may seldom show."""
     count = max(min(REPEATS, 2**20 // max(subject.inputs[0].values.size, subject.output.size)), 2)
     same = {0: np.repeat(subject.inputs[0].values[None], count, 0)}

@@ -1,4 +1,4 @@
-"""A recorded tensor. It stays on its device until somebody looks at a part of it."""
+"""A recorded tensor. One of ours stays on its device until somebody looks at a part of it."""
 
 from __future__ import annotations
 
@@ -77,4 +77,39 @@ class Value:
     def _require_array(self) -> Array:
         if self._array is None:
             raise RuntimeError(f"this tensor of shape {self.shape} is gone: {RELEASED}")
+        return self._array
+
+
+@dataclass(frozen=True, eq=False)
+class HostCopy(Value):
+    """A tensor whose original is out of our hands: in another library, or in another process.
+
+    Its elements are on the host, while its dtype, device and storage are the original's.
+    """
+
+    _original_storage: Storage | None = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        shape: Shape,
+        dtype: str,
+        device: str,
+        elements: NDArray[Any] | None = None,
+        storage: Storage | None = None,
+    ) -> Self:
+        """`elements` may have length 1 along the dims in which the original only repeats itself."""
+        array = None if elements is None else np.broadcast_to(elements, shape)
+        return cls(shape, dtype, device, array, get_backend("cpu"), storage)
+
+    @property
+    def storage(self) -> Storage | None:
+        return self._original_storage
+
+    def _require_array(self) -> Array:
+        if self._array is None:
+            raise RuntimeError(
+                f"this tensor of shape {self.shape} could not be read when it was recorded. The "
+                "recording's notes say why"
+            )
         return self._array

@@ -1,0 +1,186 @@
+"""JAX as a framework. A function is never compiled here, so it may branch on values."""
+
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import DeviceUnavailableError
+from workbench.frameworks.protocol import (
+    FLOAT_NAMES,
+    Facts,
+    Flattened,
+    ForeignDevice,
+    Framework,
+    Run,
+    Survey,
+)
+from workbench.frameworks.trace import Trace
+from workbench.frameworks.values import HostCopy, Value
+
+
+class Jax(Framework):
+    name, converter = "JAX", ("jax.numpy", "asarray")
+    is_slow_per_op = True
+
+    def is_tensor(self, x: Any) -> bool:
+        return issubclass(type(x), jax.Array | jax.core.Tracer)
+
+    def is_float(self, x: Any) -> bool:
+        return self.is_tensor(x) and bool(jnp.issubdtype(x.dtype, jnp.floating))
+
+    def is_array(self, x: Any) -> bool:
+        return super().is_array(x) and not jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+    def holds(self, x: object) -> bool:
+        """Only JAX can see into the classes that are registered with it."""
+        return self.is_module(x) or any(map(self.is_tensor, jax.tree_util.tree_leaves(x)))
+
+    def flatten(self, tree: Any) -> Flattened:
+        named, structure = jax.tree_util.tree_flatten_with_path(tree)
+        paths = [jax.tree_util.keystr(path) for path, _ in named]
+        return Flattened(paths, [leaf for _, leaf in named], structure.unflatten)
+
+    def describe(self, x: Any) -> Facts:
+        is_placed = self.is_tensor(x) and not (isinstance(x, jax.core.Tracer) or x.is_deleted())
+        device = min(x.devices(), key=lambda each: each.id) if is_placed else jax.local_devices()[0]
+        return Facts(tuple(x.shape), x.dtype.name, self.device_name(device))
+
+    def value(self, x: Any) -> Value:
+        return HostCopy.of(x.shape, x.dtype.name, self.describe(x).device, np.asarray(x))
+
+    def to_host(self, name: str, x: Any) -> NDArray[Any]:
+        if isinstance(x, jax.core.Tracer):
+            raise TypeError(
+                f"gradcheck: {name} is being traced, so it has no values; "
+                "call gradcheck outside jit, grad and vmap, on the transformed function"
+            )
+        if x.dtype.kind not in "biu" and x.dtype.name not in FLOAT_NAMES:
+            raise TypeError(
+                f"gradcheck: {name} is {x.dtype}, and only float16, float32 and float64 values "
+                "can be checked. Convert it, as with .astype('float32')"
+            )
+        return np.array(jnp.asarray(x))
+
+    def from_host(self, values: NDArray[Any], device: str | None = None) -> Any:
+        return jax.device_put(values, _device(device) if device else None)
+
+    def was_written(self, copy: Any, original: Any) -> bool:
+        return False
+
+    def draws_by_dtype(self, run: Run, arguments: Callable[[], list[Any]]) -> bool:
+        given = arguments()
+        jaxpr = _jaxpr(run, given, [i for i, x in enumerate(given) if self.is_float(x)])
+        return jaxpr is None or "random_bits" in str(jaxpr)
+
+    def probe(self, device: str) -> ForeignDevice | DeviceUnavailableError:
+        version = f"JAX {jax.__version__}"
+        try:
+            kind = _device(device).device_kind
+        except (RuntimeError, IndexError, ValueError):
+            return DeviceUnavailableError(
+                device,
+                f"{version} cannot use a device named {device} on this machine",
+                "Check on cpu, or install JAX's plug-in for that device",
+            )
+        hardware = f"{platform.machine()} processor" if kind == "cpu" else kind
+        is_rounded = kind != "cpu" and jax.config.jax_default_matmul_precision is None
+        caveat = "JAX may round the inputs of float32 matrix products on this device"
+        return ForeignDevice(
+            device, f"{hardware}, {version}", lowered_accuracy=(caveat,) * is_rounded
+        )
+
+    def all_devices(self) -> list[str]:
+        return list(dict.fromkeys(["cpu", self.device_name(jax.local_devices()[0])]))
+
+    def device_name(self, device: Any) -> str:
+        if isinstance(device, jax.Device):
+            device = f"{device.platform}:{jax.local_devices(backend=device.platform).index(device)}"
+        return str(device).removesuffix(":0")
+
+    def computing(self, has_float64: bool = False) -> AbstractContextManager[object]:
+        """64-bit types for this thread and this block only."""
+        return jax.enable_x64(True) if has_float64 else nullcontext()
+
+    def vjp(
+        self,
+        run: Run,
+        arguments: list[Any],
+        positions: Sequence[int],
+        upstreams: Sequence[Any],
+        recorded: bool = False,
+    ) -> Sequence[Any]:
+        outputs, pull = jax.vjp(_of(run, arguments, positions), *[arguments[i] for i in positions])
+        return list(
+            pull([jnp.asarray(g, y.dtype) for g, y in zip(upstreams, outputs, strict=True)])
+        )
+
+    def jvp(self, run: Run, arguments: list[Any], position: int, tangent: Any) -> Sequence[Any]:
+        return list(jax.jvp(_of(run, arguments, [position]), [arguments[position]], [tangent])[1])
+
+    def survey(
+        self, run: Run, arguments: list[Any], positions: Sequence[int], outputs: list[Any]
+    ) -> Survey:
+        dtypes = {y.dtype for y in outputs}
+        if (jaxpr := _jaxpr(run, arguments, positions)) is not None:
+            dtypes.update(_dtypes_after(jaxpr, jaxpr.invars))
+        return Survey({dtype.name for dtype in dtypes})
+
+    def trace(self) -> Trace:
+        raise NotImplementedError("record: JAX functions cannot be recorded")
+
+
+def _device(name: str) -> Any:
+    kind, _, number = name.partition(":")
+    return jax.local_devices(backend=kind)[int(number or 0)]
+
+
+def _of(run: Run, arguments: list[Any], positions: Sequence[int]) -> Callable[..., list[Any]]:
+    """The function of only some of its arguments."""
+
+    def of_chosen(*chosen: Any) -> list[Any]:
+        replaced = dict(zip(positions, chosen, strict=True))
+        return run([replaced.get(i, x) for i, x in enumerate(arguments)])
+
+    return of_chosen
+
+
+def _jaxpr(run: Run, arguments: list[Any], positions: Sequence[int]) -> Any:
+    """The function as a list of primitives. None if it needs values to decide what to do."""
+    try:
+        chosen = [arguments[i] for i in positions]
+        return jax.make_jaxpr(_of(run, arguments, positions))(*chosen).jaxpr
+    except Exception:  # It ran on values, so whatever this is comes from tracing.
+        return None
+
+
+def _dtypes_after(jaxpr: Any, sources: Sequence[Any]) -> Iterator[Any]:
+    """The dtypes of the floats that are computed from `sources` by way of floats."""
+    reached = set(map(id, sources))
+    for step in jaxpr.eqns:
+        is_reached = [id(x) in reached for x in step.invars]
+        if not any(is_reached):
+            continue
+        floats = [y for y in step.outvars if _holds_floats(y)]
+        reached.update(map(id, floats))
+        yield from (y.aval.dtype for y in floats)
+        for inner in jax.extend.core.jaxprs_in_params(step.params):
+            # A loop or a branch numbers its inputs differently. Then any of them may be reached.
+            flags = (
+                is_reached if len(inner.invars) == len(is_reached) else [True] * len(inner.invars)
+            )
+            pairs = zip(inner.invars, flags, strict=True)
+            yield from _dtypes_after(inner, [x for x, flag in pairs if flag and _holds_floats(x)])
+
+
+def _holds_floats(variable: Any) -> bool:
+    return hasattr(variable.aval, "dtype") and jnp.issubdtype(variable.aval.dtype, jnp.floating)
+
+
+JAX = Jax()

@@ -1,0 +1,152 @@
+"""A NumPy function with a hand-written backward pass, as a framework."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import DeviceUnavailableError
+from workbench.backends.registry import get_backend
+from workbench.basics.host_data import to_host_array
+from workbench.frameworks import owner_of
+from workbench.frameworks.native import NATIVE
+from workbench.frameworks.places import Locator, source_of
+from workbench.frameworks.protocol import Facts, Flattened, Framework, Processor, Run, Survey
+from workbench.frameworks.trace import LEAF, Operand, Output, Port, Rule, Step, Trace
+from workbench.frameworks.values import Value
+
+
+class NumPy(Framework):
+    """`forward(*arrays)` with `backward(*arrays, upstream)`."""
+
+    name = "NumPy"
+    sees_inside = False
+    all_devices, device_name = NATIVE.all_devices, NATIVE.device_name
+
+    def __init__(self, backward: Callable[..., Any] | None = None) -> None:
+        self.backward = backward
+        self._returns_several = False
+
+    def is_tensor(self, x: object) -> bool:
+        return isinstance(x, np.ndarray | np.floating)
+
+    def is_float(self, x: Any) -> bool:
+        return self.is_tensor(x) and x.dtype.kind == "f"
+
+    def is_array(self, x: object) -> bool:
+        return self.is_tensor(x) or ((owner := owner_of(x)) is not None and owner.is_tensor(x))
+
+    def flatten(self, tree: Any) -> Flattened:
+        return Flattened([""], [tree], lambda leaves: leaves[0])  # One gradient for each argument.
+
+    def outputs(self, result: Any) -> list[Any]:
+        self._returns_several = isinstance(result, tuple | list)
+        outputs = [np.array(y) for y in (result if self._returns_several else [result])]
+        if not outputs or not all(map(self.is_float, outputs)):
+            raise TypeError(
+                "gradcheck: with backward=, the function must return a float array or a tuple of "
+                f"them, got {result!r:.60}. Keep caches and indices out of its result"
+            )
+        return outputs
+
+    def describe(self, x: Any) -> Facts:
+        return Facts(tuple(x.shape), str(x.dtype), "cpu", getattr(x, "requires_grad", None))
+
+    def value(self, x: Any) -> Value:
+        return Value.on_host(np.array(x))
+
+    def to_host(self, name: str, x: Any) -> NDArray[Any]:
+        return to_host_array("gradcheck", x)
+
+    def from_host(self, values: NDArray[Any], device: str | None = None) -> NDArray[Any]:
+        return values
+
+    def copy(self, x: Any) -> Any:
+        return np.array(x)
+
+    def probe(self, device: str) -> Processor | DeviceUnavailableError:
+        if device == "cpu":
+            return get_backend(device)
+        return DeviceUnavailableError(
+            device,
+            "NumPy functions run on cpu only",
+            "Write the pair as an autograd.Function to check it on other devices",
+        )
+
+    def vjp(
+        self,
+        run: Run,
+        arguments: list[Any],
+        positions: Sequence[int],
+        upstreams: Sequence[Any],
+        recorded: bool = False,
+    ) -> Sequence[NDArray[Any]]:
+        dtypes = [y.dtype for y in run(arguments)]
+        assert self.backward is not None
+        weights = tuple(map(np.array, upstreams, dtypes))
+        result = self.backward(*arguments, weights if self._returns_several else weights[0])
+        given = list(result) if isinstance(result, tuple | list) else [result]
+        if len(given) == len(arguments):
+            given = [given[i] for i in positions]
+        if len(given) != len(positions):
+            raise ValueError(
+                f"gradcheck: backward returned {len(given)} gradients for {len(positions)} float "
+                "inputs; return a tuple with one for each"
+            )
+        zeros = (np.zeros(arguments[i].shape) for i in positions)
+        return [
+            z if g is None else np.array(g, np.float64) for z, g in zip(zeros, given, strict=True)
+        ]
+
+    def jvp(self, run: Run, arguments: list[Any], position: int, tangent: Any) -> Sequence[Any]:
+        raise NotImplementedError("a NumPy pair has no forward mode")
+
+    def survey(
+        self, run: Run, arguments: list[Any], positions: Sequence[int], outputs: list[Any]
+    ) -> Survey:
+        return Survey({y.dtype.name for y in outputs})
+
+    def trace(self) -> Trace:
+        return _PairTrace(self)
+
+
+class _PairTrace(Trace):
+    """Nothing can be seen inside a NumPy function, so the whole pair is one step."""
+
+    def __init__(self, pair: NumPy) -> None:
+        super().__init__(Locator([], lambda _: None))
+        self._pair, self._leaves = pair, dict[int, Step]()
+
+    def input(self, name: str, leaf: Any, is_tracked: bool) -> Any:
+        if is_tracked:
+            self._leaves[id(leaf)] = self._step(LEAF, [leaf])
+        return super().input(name, leaf, is_tracked)
+
+    def _step(self, name: str, arrays: Sequence[Any]) -> Step:
+        outputs = [Output(y.shape, None, self._pair.value(y)) for y in arrays]
+        return Step(name, outputs, arrays[0].dtype.name, "cpu")
+
+    def _watching(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def _read_graph(self, outputs: Sequence[Any]) -> list[Operand]:
+        self._outputs, step = list(outputs), self._step("PairBackward", outputs)
+        step.edges = [Port(leaf, 0) for leaf in self._leaves.values()]
+        step.rule = Rule(code=source_of(self._pair.backward), is_custom=True)
+        self.steps.append(step)
+        return [Operand("", y.value, Port(step, at)) for at, y in enumerate(step.outputs)]
+
+    def backward(self, upstreams: Sequence[Any]) -> None:
+        (step,), arguments = self.steps, [x for _, x in self.inputs]
+        positions = [i for i, x in enumerate(arguments) if id(x) in self._leaves]
+        sent = self._pair.vjp(lambda _: self._outputs, arguments, positions, upstreams)
+        self.seeds, step.sent = list(map(Value.on_host, upstreams)), list(map(Value.on_host, sent))
+        for at, seed in enumerate(self.seeds):
+            step.fill(at, grad=seed)
+        for leaf, gradient in zip(step.parents, step.sent, strict=True):
+            leaf.fill(0, grad=gradient)
+
+    def step_of(self, x: Any) -> Step | None:
+        return self._leaves.get(id(x))

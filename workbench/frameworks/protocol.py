@@ -1,0 +1,245 @@
+"""What the recorder, the checker and the grader ask of an array library."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.protocol import DeviceUnavailableError, HostDType, Shape
+from workbench.basics import trees
+from workbench.basics.dtypes import FLOATS
+from workbench.frameworks.trace import Trace
+from workbench.frameworks.values import Value
+
+FLOAT_NAMES = tuple(each.name for each in FLOATS)
+# A call, from all of its arguments to its float outputs. Both are the library's own arrays.
+Run: TypeAlias = Callable[[list[Any]], list[Any]]
+
+
+class Facts(NamedTuple):
+    """What can be said of a tensor without reading it."""
+
+    shape: Shape | None  # None where it has none, as a lazy parameter before its first call.
+    dtype: str
+    device: str
+    requires_grad: bool | None = None  # None in a library that has no such flag.
+    node: str = ""  # The name of the node that made it.
+    is_software: bool = False  # A processor stands in for its GPU.
+
+
+class Flattened(NamedTuple):
+    paths: Sequence[str]  # Such as "['layer'][0]". Empty for something that is not nested.
+    leaves: Sequence[Any]
+    rebuild: Callable[[Sequence[Any]], Any]  # The same nesting, around other leaves.
+
+
+class Survey(NamedTuple):
+    """What one call showed of a function."""
+
+    dtypes: Collection[str]  # Of the floats on the way from the checked inputs to the outputs.
+    notes: tuple[str, ...] = ()
+
+
+class Processor(Protocol):
+    """A device: one of our backends, or another library's."""
+
+    name: str
+    hardware: str
+    is_software: bool
+    dtypes: frozenset[HostDType]
+
+    def caveats(self) -> list[str]: ...
+
+
+@dataclass
+class ForeignDevice:
+    name: str
+    hardware: str
+    is_software: bool = False
+    dtypes: frozenset[HostDType] = frozenset(each.dtype for each in FLOATS)
+    lowered_accuracy: tuple[str, ...] = ()
+
+    def caveats(self) -> list[str]:
+        return list(self.lowered_accuracy)
+
+
+class Framework(ABC):
+    """The defaults are those of a library of plain arrays, with no modules and no state."""
+
+    name: str
+    converter: tuple[str, str] | None = None  # For code: the module and function of `from_data`.
+    function_class: type | None = None  # What a user subclasses to write a rule.
+    sees_inside = True  # Its trace has a step for each op.
+    is_slow_per_op = False  # If so, fewer elements are probed one by one.
+    needs_stand_ins = False  # A tensor that it closes over may be written to, or clash in dtype.
+    labels_name_the_model = False  # As in "model.0.weight", even where there is one model only.
+
+    # Values. These go by type: isinstance would ask for __class__, and so wake a lazy proxy.
+
+    @abstractmethod
+    def is_tensor(self, x: object) -> bool: ...
+
+    @abstractmethod
+    def is_float(self, x: object) -> bool: ...
+
+    def is_array(self, x: object) -> bool:
+        """Whether `x`, given as an input, is to reach the function as this library's tensor."""
+        return self.is_tensor(x) or isinstance(x, np.ndarray | np.floating)
+
+    def holds(self, x: object) -> bool:
+        """Whether `x` shows that a call is meant for this library."""
+        return self.is_tensor(x) or self.is_module(x)
+
+    def flatten(self, tree: Any) -> Flattened:
+        """A value with no array in it, such as a tuple of dims, counts as one leaf."""
+        if not (named := list(trees.named_leaves(tree, self.is_array))):
+            return Flattened([""], [tree], lambda leaves: leaves[0])
+        paths, leaves = zip(*named, strict=True)
+        return Flattened(paths, leaves, lambda new: trees.rebuild(tree, new, self.is_array))
+
+    def fields_of(self, result: Any) -> Any:
+        """A model's output object as a dict of its attributes. Anything else stays as it is."""
+        if self.is_tensor(result) or trees.branches(result) is not None:
+            return result
+        if dataclasses.is_dataclass(result):  # It may have slots.
+            return {each.name: getattr(result, each.name) for each in dataclasses.fields(result)}
+        return getattr(result, "__dict__", None) or result
+
+    def outputs(self, result: Any) -> list[Any]:
+        """The float tensors in what a function returned."""
+        if self.is_float(result):
+            return [result]
+        return list(filter(self.is_float, self.flatten(self.fields_of(result)).leaves))
+
+    @abstractmethod
+    def describe(self, x: Any) -> Facts:
+        """This never raises, whatever state the tensor is in."""
+
+    @abstractmethod
+    def value(self, x: Any) -> Value:
+        """What the tensor holds now. Later writes do not reach it."""
+
+    def gradient_of(self, x: Any) -> Any:
+        """What backward passes have left in the tensor, or None."""
+        return None
+
+    @abstractmethod
+    def to_host(self, name: str, x: Any) -> NDArray[Any]:
+        """In its own dtype. Raises TypeError, with the name, if NumPy cannot hold it."""
+
+    @abstractmethod
+    def from_host(self, values: NDArray[Any], device: str | None = None) -> Any:
+        """A tensor of the same dtype, which may take over the array's memory."""
+
+    def from_data(self, values: NDArray[Any]) -> Any:
+        """A copy, in the dtype and on the device that the library's constructor would choose."""
+        return self.from_host(np.array(values))
+
+    def joined(self, tensors: Sequence[Any]) -> NDArray[np.float64]:
+        """The tensors end to end, on the host."""
+        return np.concatenate([np.ravel(y) for y in tensors], dtype=np.float64)
+
+    def leaf(self, x: Any, is_tracked: bool = False) -> Any:
+        """The same values, at the start of a graph of their own."""
+        return x
+
+    def copy(self, x: Any) -> Any:
+        """A tensor that may be changed in place, and through which gradients still flow."""
+        return x
+
+    def was_written(self, copy: Any, original: Any) -> bool:
+        """Whether the function that was given this `copy` has changed it in place."""
+        return copy.shape != original.shape or not np.array_equal(
+            self.joined([copy]), self.joined([original]), equal_nan=True
+        )
+
+    def is_untouched(self, x: Any) -> bool:
+        """Whether a tensor from `from_host`, of which only leaves were lent, can serve again."""
+        return False
+
+    # Modules, and what else a function finds by itself.
+
+    def is_module(self, x: object) -> bool:
+        return False
+
+    def named_modules(self, module: Any, prefix: str = "") -> Iterable[tuple[str, Any]]:
+        return module.named_modules(prefix=prefix)  # type: ignore[no-any-return]
+
+    def named_parameters(self, module: Any, prefix: str = "") -> Iterable[tuple[str, Any]]:
+        return module.named_parameters(prefix=prefix)  # type: ignore[no-any-return]
+
+    def registers(self, module: Any) -> tuple[Any, ...]:
+        """The mappings in which a module keeps things. Empty where a module is only a tree."""
+        return ()
+
+    def standing_in(self, stand_ins: Mapping[int, Any], originals: Sequence[Any]) -> Any:
+        """A context in which this thread, and no other, reads each original as its stand-in.
+
+        `stand_ins` goes by the original's id, and may change meanwhile.
+        """
+        return nullcontext()
+
+    def generators(self) -> list[Any]:
+        """The library's own sources of random numbers."""
+        return []
+
+    def is_generator(self, x: object) -> bool:
+        return False
+
+    def draws_by_dtype(self, run: Run, arguments: Callable[[], list[Any]]) -> bool:
+        """Whether it draws random numbers that another dtype or device may give differently."""
+        return False
+
+    # Devices.
+
+    @abstractmethod
+    def probe(self, device: str) -> Processor | DeviceUnavailableError: ...
+
+    @abstractmethod
+    def all_devices(self) -> list[str]: ...
+
+    @abstractmethod
+    def device_name(self, device: Any) -> str: ...
+
+    # Derivatives. Each of these, and each call of the user's function, comes within `computing`.
+
+    def computing(self, has_float64: bool = False) -> AbstractContextManager[object]:
+        """Settings under which gradients are recorded, and float64 stays float64."""
+        return nullcontext()
+
+    def lifting_casts(self) -> AbstractContextManager[Collection[object]]:
+        """A context in which a cast to float32 gives float64. It collects the casts it met."""
+        return nullcontext(())
+
+    @abstractmethod
+    def vjp(
+        self,
+        run: Run,
+        arguments: list[Any],
+        positions: Sequence[int],
+        upstreams: Sequence[Any],
+        recorded: bool = False,
+    ) -> Sequence[Any]:
+        """The gradient for the argument at each position. If `recorded`, it has one of its own.
+
+        `upstreams` are tensors or NumPy arrays, and take the dtype and device of their outputs.
+        """
+
+    @abstractmethod
+    def jvp(self, run: Run, arguments: list[Any], position: int, tangent: Any) -> Sequence[Any]:
+        """The tangent of each output, when one argument moves along `tangent`."""
+
+    @abstractmethod
+    def survey(
+        self, run: Run, arguments: list[Any], positions: Sequence[int], outputs: list[Any]
+    ) -> Survey:
+        """`outputs` are what `run` has just given for these arguments."""
+
+    @abstractmethod
+    def trace(self) -> Trace:
+        """An empty trace, to be filled."""

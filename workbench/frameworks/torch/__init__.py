@@ -1,0 +1,221 @@
+"""PyTorch as a framework. Its functions, modules and custom rules run in PyTorch throughout."""
+
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.autograd import forward_ad
+from torch.autograd.graph import get_gradient_edge
+
+from workbench.backends.protocol import DeviceUnavailableError
+from workbench.frameworks.protocol import Facts, ForeignDevice, Framework, Run, Survey
+from workbench.frameworks.torch.modes import (
+    LiftedCasts,
+    StandIns,
+    intercepting_functions,
+    is_tensor,
+)
+from workbench.frameworks.torch.trace import TorchTrace, gradient_like, is_module, node_of
+from workbench.frameworks.torch.values import Copies, dtype_name
+from workbench.frameworks.values import Value
+
+# A raw kernel's write leaves no trace in the version, so a tensor is copied anew for each call
+# unless it is large enough for that to cost more than a small op.
+ALWAYS_COPIED = 2**16
+
+
+class PyTorch(Framework):
+    name, converter, function_class = "PyTorch", ("torch", "tensor"), torch.autograd.Function
+    needs_stand_ins = labels_name_the_model = True
+    is_tensor, is_module = staticmethod(is_tensor), staticmethod(is_module)
+
+    def is_float(self, x: Any) -> bool:
+        return is_tensor(x) and x.dtype.is_floating_point
+
+    def describe(self, x: Any) -> Facts:
+        if not is_tensor(x):
+            return Facts(x.shape, x.dtype.name, "cpu")
+        has_shape = not (x.is_nested or torch.nn.parameter.is_lazy(x))
+        node, device = node_of(x), self.device_name(x.device)
+        shape = tuple(x.shape) if has_shape else None
+        return Facts(shape, str(x.dtype), device, x.requires_grad, node.name() if node else "")
+
+    def value(self, x: Any) -> Value:
+        return Copies().of(x)
+
+    def gradient_of(self, x: Any) -> Any:
+        return x.grad if node_of(x) is None or x.retains_grad else None
+
+    def to_host(self, name: str, x: Any) -> NDArray[Any]:
+        if not is_tensor(x):
+            return np.array(x)
+        if torch.nn.parameter.is_lazy(x):
+            raise TypeError(
+                f"gradcheck: {name} is lazy, and has no values; call its module once first"
+            )
+        if x.is_complex() or x.dtype == torch.bfloat16 or x.layout != torch.strided or x.is_meta:
+            raise TypeError(
+                f"gradcheck: {name} is a {x.dtype} tensor with layout {x.layout} on {x.device}, "
+                "and only dense float16, float32 and float64 values can be checked. Convert it, "
+                "as with .float(), .to_dense() or torch.view_as_real"
+            )
+        return np.array(x.numpy(force=True))
+
+    def from_host(self, values: NDArray[Any], device: str | None = None) -> Any:
+        return torch.from_numpy(values).to(device or "cpu")
+
+    def joined(self, tensors: Sequence[Any]) -> NDArray[np.float64]:
+        flat = [y.detach().reshape(-1) for y in tensors]
+        if len({(y.device, y.dtype) for y in flat}) == 1:  # Each read from a GPU is slow.
+            flat = [torch.cat(flat)]
+        return np.concatenate([y.cpu().double().numpy() for y in flat])
+
+    def leaf(self, x: Any, is_tracked: bool = False) -> Any:
+        return x.detach().requires_grad_() if is_tracked else x.detach()
+
+    def copy(self, x: Any) -> Any:
+        return x.clone()
+
+    def was_written(self, copy: Any, original: Any) -> bool:
+        # A write through `.data` or `.numpy()` is not counted in the version.
+        return bool(copy._version) or super().was_written(copy, original)
+
+    def is_untouched(self, x: Any) -> bool:
+        return x.numel() > ALWAYS_COPIED and not x._version
+
+    def registers(self, module: Any) -> tuple[Any, ...]:
+        return vars(module), module._parameters, module._buffers, module._modules
+
+    @contextmanager
+    def standing_in(self, stand_ins: Mapping[int, Any], originals: Sequence[Any]) -> Iterator[None]:
+        mode = StandIns(stand_ins)
+        with mode, intercepting_functions(lambda _, apply, inputs: apply(*mode.swapped(inputs))):
+            yield
+
+    def generators(self) -> list[Any]:
+        found = [torch.default_generator]
+        if torch.cuda.is_initialized():
+            found += torch.cuda.default_generators
+        if torch.backends.mps.is_available():
+            mps = torch.mps
+            found.append(SimpleNamespace(get_state=mps.get_rng_state, set_state=mps.set_rng_state))
+        return found
+
+    def is_generator(self, x: object) -> bool:
+        return isinstance(x, torch.Generator)
+
+    def draws_by_dtype(self, run: Run, arguments: Callable[[], list[Any]]) -> bool:
+        # It may set a seed, so it is started from two states. Only a pure function keeps both.
+        with torch.random.fork_rng(devices=[]):
+            for seed in (1, 2):
+                before = torch.default_generator.manual_seed(seed).get_state()
+                run(arguments())
+                if not torch.equal(before, torch.get_rng_state()):
+                    return True
+        return False
+
+    def probe(self, device: str) -> ForeignDevice | DeviceUnavailableError:
+        version = f"PyTorch {torch.__version__}"
+        try:
+            torch.zeros(1, device=device).cpu()
+        except Exception:  # Each kind of device has an exception of its own.
+            return DeviceUnavailableError(
+                device,
+                f"{version} cannot use a device named {device} on this machine",
+                "Check on cpu, or install a build of PyTorch for that device",
+            )
+        if device.startswith("cuda"):
+            hardware = f"{torch.cuda.get_device_name(device)}, {version}"
+            return ForeignDevice(device, hardware, lowered_accuracy=_tf32_caveats())
+        if device == "cpu":
+            return ForeignDevice(device, f"{platform.machine()} processor, {version}")
+        found = ForeignDevice(device, f"{device} device, {version}")
+        if device == "mps":
+            found.dtypes -= {np.dtype("float64")}
+        return found
+
+    def all_devices(self) -> list[str]:
+        return ["cpu", "cuda", *["mps"] * torch.backends.mps.is_available()]
+
+    def device_name(self, device: Any) -> str:
+        return str(device).removesuffix(":0")
+
+    @contextmanager
+    def computing(self, has_float64: bool = False) -> Iterator[None]:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+
+    @contextmanager
+    def lifting_casts(self) -> Iterator[set[object]]:
+        with LiftedCasts() as mode:
+            yield mode.lifted
+
+    def vjp(
+        self,
+        run: Run,
+        arguments: list[Any],
+        positions: Sequence[int],
+        upstreams: Sequence[Any],
+        recorded: bool = False,
+    ) -> Sequence[Any]:
+        inputs = [arguments[i] for i in positions]
+        pairs = zip(run(arguments), upstreams, strict=True)
+        gradients = [None] * len(inputs)
+        if linked := [(y, gradient_like(g, y)) for y, g in pairs if y.requires_grad]:
+            # Given tensors and not edges, PyTorch would run the rules outside our modes.
+            gradients = torch.autograd.grad(
+                [get_gradient_edge(y) for y, _ in linked],
+                list(map(get_gradient_edge, inputs)),
+                [g for _, g in linked],
+                retain_graph=True,  # Part of the graph may be the user's.
+                create_graph=recorded,
+                allow_unused=True,
+            )
+        found = zip(inputs, gradients, strict=True)
+        return [torch.zeros_like(x) if g is None else g.to_dense() for x, g in found]
+
+    def jvp(self, run: Run, arguments: list[Any], position: int, tangent: Any) -> Sequence[Any]:
+        with forward_ad.dual_level():
+            arguments[position] = forward_ad.make_dual(arguments[position], tangent.detach())
+            duals = [forward_ad.unpack_dual(y) for y in run(arguments)]
+            return [torch.zeros_like(y) if t is None else t.detach().clone() for y, t in duals]
+
+    def survey(
+        self, run: Run, arguments: list[Any], positions: Sequence[int], outputs: list[Any]
+    ) -> Survey:
+        dtypes, users = {y.dtype for y in outputs}, dict[Any, list[Any]]()
+        waiting = [y.grad_fn for y in outputs if y.grad_fn is not None]
+        while waiting:  # Down the graph, to learn which nodes use each node.
+            node = waiting.pop()
+            for fed in (fed for fed, _ in node.next_functions if fed is not None):
+                waiting += [] if fed in users else [fed]
+                users.setdefault(fed, []).append(node)
+        waiting = [get_gradient_edge(arguments[i]).node for i in positions]
+        while waiting:  # And up again from the inputs.
+            node = waiting.pop()
+            dtypes.update(each.dtype for each in node._input_metadata)
+            waiting += users.pop(node, [])
+        return Survey({dtype_name(dtype) for dtype in dtypes if dtype.is_floating_point})
+
+    def trace(self) -> TorchTrace:
+        return TorchTrace()
+
+
+def _tf32_caveats() -> tuple[str, ...]:
+    caveats = []
+    for ops, settings in (
+        ("matrix products", torch.backends.cuda.matmul),
+        ("convolutions", torch.backends.cudnn),
+    ):
+        with suppress(RuntimeError):  # PyTorch refuses to say once its newer settings are in use.
+            if settings.allow_tf32:
+                caveats.append(f"PyTorch may round the inputs of float32 {ops} to 11 bits (TF32)")
+    return tuple(caveats)
+
+
+TORCH = PyTorch()

@@ -1,0 +1,92 @@
+"""Ways to step between the user's code and PyTorch. Each holds for one thread only."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch.autograd.function import _SingleLevelFunction
+from torch.overrides import TorchFunctionMode
+
+from workbench.basics.trees import map_leaves
+
+# Is given a Function, how to apply it, and its arguments. It applies it.
+Interceptor = Callable[[Any, Callable[..., Any], tuple[Any, ...]], Any]
+
+_interceptors: dict[int, list[Interceptor]] = {}  # By thread.
+_lock = threading.Lock()
+
+
+def is_tensor(x: object) -> bool:
+    return issubclass(type(x), torch.Tensor)
+
+
+@contextmanager
+def intercepting_functions(interceptor: Interceptor) -> Iterator[None]:
+    """No mode of PyTorch's sees `Function.apply`, so it gets a detour while a thread wants one."""
+    thread = threading.get_ident()
+    with _lock:
+        _interceptors.setdefault(thread, []).append(interceptor)
+        _SingleLevelFunction.apply = classmethod(_apply)
+    try:
+        yield
+    finally:
+        with _lock:
+            _interceptors[thread].pop()
+            if not _interceptors[thread]:
+                del _interceptors[thread]
+            if not _interceptors:
+                del _SingleLevelFunction.apply
+
+
+def _apply(function: Any, *arguments: Any, **keywords: Any) -> Any:
+    apply = partial(super(_SingleLevelFunction, function).apply, **keywords)
+    for interceptor in reversed(_interceptors.get(threading.get_ident(), ())):
+        apply = partial(_through, interceptor, function, apply)
+    return apply(*arguments)
+
+
+def _through(interceptor: Interceptor, function: Any, apply: Any, *arguments: Any) -> Any:
+    return interceptor(function, apply, arguments)
+
+
+class StandIns(TorchFunctionMode):  # type: ignore[misc]  # mypy is not shown PyTorch.
+    """Gives each op the stand-in for a tensor, by that tensor's id."""
+
+    def __init__(self, stand_ins: Mapping[int, Any]) -> None:
+        super().__init__()
+        self._stand_ins = stand_ins
+
+    def swapped(self, tree: Any) -> Any:
+        return map_leaves(lambda x: self._stand_ins.get(id(x), x), tree, is_tensor)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = self.swapped(args)
+        result = func(*given, **self.swapped(kwargs or {}))
+        return args[0] if args and result is given[0] else result  # As after `w += 1`.
+
+
+class LiftedCasts(TorchFunctionMode):  # type: ignore[misc]
+    """Reads float32 as float64. Many models cast to float32 for a softmax, a norm or a loss."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lifted: set[object] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is torch.Tensor.data_ptr and self.lifted:
+            raise TypeError("a kernel that reads a pointer may rely on the cast before it")
+        if func is torch.Tensor.float:
+            self.lifted.add(func)
+            func = torch.Tensor.double
+        elif func is not torch.Tensor.view and any(map(_is_float32, (*args, *kwargs.values()))):
+            self.lifted.add(func)
+            args, kwargs = map_leaves(lambda _: torch.float64, (args, kwargs), _is_float32)
+        return func(*args, **kwargs)
+
+
+def _is_float32(x: object) -> bool:
+    return x is torch.float32

@@ -1,1 +1,0 @@
-"""PyTorch's graphs as recordings. Start reading at `capture`."""
