@@ -4,16 +4,23 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+SKIPPED := .venv/skipped-tests.txt
 FRONT_END := $(wildcard widgets/*.json) $(shell find widgets/src -type f)
 
-.PHONY: lab test test-install lint peers bench constraints install
+.PHONY: lab test test-peers test-install lint peers bench constraints install
 
 # LAB_ARGS and TEST_ARGS are passed on, as in: make test TEST_ARGS="-k wgpu"
 lab: $(READY)
 	$(BIN)/workbench lab $(LAB_ARGS)
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(TEST_ARGS)
+	$(PYTEST) --list-skipped=$(SKIPPED) $(TEST_ARGS)
+
+# Runs what the last `make test` skipped. Given an empty list, pytest would run everything.
+test-peers: peers
+	@test -e $(SKIPPED) || (echo "Run make test first." >&2; exit 1)
+	test ! -s $(SKIPPED) || $(PYTEST) @$(SKIPPED)
 
 # Installs from a wheel and from a git URL. Not beside `make test`: it rebuilds the front end.
 test-install: $(READY)

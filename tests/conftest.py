@@ -2,12 +2,16 @@
 
 A test that asks for `backend` or `device` runs once per target. One that also asks for `dtype` runs
 once for each float dtype of that target. `--target` picks one.
+
+A test that needs a peer asks for the fixture `torch` or `jax`, or calls `pytest.importorskip`.
+`make test` lists what skipped, and `make test-peers` runs that list with the peers installed.
 """
 
 import functools
 import itertools
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -38,6 +42,12 @@ def pytest_addoption(parser):
         choices=[target.id for target in TARGETS],
         help="run only the tests that take a device, and only on this target; may be repeated",
     )
+    parser.addoption(
+        "--list-skipped",
+        type=Path,
+        metavar="FILE",
+        help="write the skipped tests to FILE, for a second pass with `pytest @FILE`",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -48,11 +58,14 @@ def pytest_collection_modifyitems(config, items):
         items[:] = itertools.compress(items, kept)
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     """One line for each reason to skip: a missing GPU alone accounts for a thousand tests."""
-    reasons = Counter(str(r.longrepr[-1]) for r in terminalreporter.stats.get("skipped", []))
-    for reason, count in reasons.most_common():
+    skipped = terminalreporter.stats.get("skipped", [])
+    for reason, count in Counter(str(report.longrepr[-1]) for report in skipped).most_common():
         terminalreporter.write_line(f"{count} × {reason}")
+    if path := config.getoption("list_skipped"):
+        # Whatever the reason: without CuPy, even a GPU that is there seems to be missing.
+        path.write_text("".join(sorted({f"{report.nodeid}\n" for report in skipped})), "utf-8")
 
 
 def pytest_configure(config):
@@ -93,8 +106,19 @@ def device(backend):
     return backend.name
 
 
-def _forbid_skip_in_ci(report):
-    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="session")
+def jax():
+    return pytest.importorskip("jax")
+
+
+def _forbid_skip_in_ci(report, config):
+    is_last_pass = config.getoption("list_skipped") is None
+    if os.environ.get("CI") and is_last_pass and report.skipped and not hasattr(report, "wasxfail"):
         reason = str(report.longrepr[-1])
         if not any(allowed in reason for allowed in MAY_SKIP_IN_CI):
             report.outcome = "failed"
@@ -103,10 +127,10 @@ def _forbid_skip_in_ci(report):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _forbid_skip_in_ci((yield))
+def pytest_runtest_makereport(item):
+    return _forbid_skip_in_ci((yield), item.config)
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return _forbid_skip_in_ci((yield))
+def pytest_make_collect_report(collector):
+    return _forbid_skip_in_ci((yield), collector.config)

@@ -20,7 +20,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for example in examples(page):
-        exec(compile(example, page.name, "exec"), namespace)
+        try:
+            exec(compile(example, page.name, "exec"), namespace)
+        except ModuleNotFoundError as error:
+            if error.name not in ("torch", "jax"):
+                raise
+            pytest.skip(f"the examples in {page.name} need {error.name}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -13,8 +13,6 @@ import pytest
 
 import workbench as wb
 
-pytorch = pytest.importorskip("torch")
-
 
 def mlp(torch, size):
     nn = torch.nn
@@ -120,8 +118,8 @@ class Training:
             return [self.loss(x, y).item() for x, y in self.loader]
 
 
-def loss_curves(recipe, size, epochs, device):
-    ours, theirs = Training(wb, recipe, size, device), Training(pytorch, recipe, size)
+def loss_curves(torch, recipe, size, epochs, device):
+    ours, theirs = Training(wb, recipe, size, device), Training(torch, recipe, size)
     ours.model.load_state_dict(theirs.model.state_dict())
     return [run.epochs(epochs) + run.evaluate() for run in (ours, theirs)]
 
@@ -130,15 +128,15 @@ every_recipe = pytest.mark.parametrize("recipe", [mlp, cnn, transformer])
 
 
 @every_recipe
-def test_training_follows_pytorchs_loss_curve(recipe):
-    found, expected = loss_curves(recipe, 4, 25, "cpu")
+def test_training_follows_pytorchs_loss_curve(recipe, torch):
+    found, expected = loss_curves(torch, recipe, 4, 25, "cpu")
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
     assert found[-1] < found[0] / 3
 
 
 @every_recipe
-def test_a_tiny_model_follows_it_on_every_device(recipe, device):
-    np.testing.assert_allclose(*loss_curves(recipe, 1, 2, device), rtol=1e-4)
+def test_a_tiny_model_follows_it_on_every_device(recipe, device, torch):
+    np.testing.assert_allclose(*loss_curves(torch, recipe, 1, 2, device), rtol=1e-4)
 
 
 @every_recipe

@@ -15,7 +15,7 @@ MARKUP = '</script><img src=x onerror=alert(1)>"];'
 def opened_from_disk(browser, tmp_path):
     """Whatever else a test checks, the page causes no error and asks for nothing but itself."""
     page, path = browser.new_page(offline=True), tmp_path / "page.html"
-    errors, requests = [], []
+    errors, requests, opened = [], [], []
     page.set_default_timeout(PATIENCE)
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", errors.append)
@@ -26,13 +26,14 @@ def opened_from_disk(browser, tmp_path):
             subject.save(path)
         else:
             path.write_text(export_html(subject), "utf-8")
+        opened.append(path.as_uri())
         page.goto(path.as_uri())
         return page.locator(".wb-view")
 
     yield open_page
     page.close()
     assert errors == []
-    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert [url for url in requests if not url.startswith("data:")] == opened
 
 
 def test_it_steps_and_reads_out_exact_values(opened_from_disk):
@@ -93,8 +94,7 @@ def test_a_report_opens_its_gradients(opened_from_disk):
     expect(view.locator(".wb-controls input:enabled")).to_have_count(0)
 
 
-def test_a_pytorch_transformer_layer_can_be_searched_and_stepped(opened_from_disk):
-    torch = pytest.importorskip("torch")
+def test_a_pytorch_transformer_layer_can_be_searched_and_stepped(opened_from_disk, torch):
     layer = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
     view = opened_from_disk(wb.record(layer, torch.randn(2, 5, 8)))
     view.get_by_role("button", name="Next step").click()

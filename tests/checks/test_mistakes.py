@@ -2,7 +2,6 @@
 
 import json
 
-import jax
 import numpy as np
 import pytest
 
@@ -50,11 +49,12 @@ def test_each_slip_gets_its_kind_its_words_and_a_picture(cases, name):
 
 @pytest.mark.parametrize("library", ["workbench", "torch", "jax"])
 def test_each_kind_is_named_in_each_library(library):
+    module = pytest.importorskip(library)
     largest_first = sorted(WRONG, key=lambda each: -sum(x.size for x in each.arrays("float32")))
     examples = {each.kind: each for each in largest_first if each.kind != "unknown"}
     for kind, example in examples.items():
         f = example.function(library)
-        f = jax.jit(f) if library == "jax" else f  # Op by op, it would take a minute.
+        f = module.jit(f) if library == "jax" else f  # Op by op, it would take a minute.
         report = wb.gradcheck(f, *example.inputs(library, "float32"))
         assert report.diagnosis.kind == kind, str(example)
 

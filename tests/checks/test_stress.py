@@ -1,9 +1,7 @@
 """Choosing inputs that reveal a mistake, and handing them over as code."""
 
-import jax
 import numpy as np
 import pytest
-import torch
 
 import workbench as wb
 from tests.checks.rules import mean, std, std_backward, var, var_backward
@@ -110,13 +108,16 @@ def test_lengths_that_must_match_shrink_together():
 
 
 @pytest.mark.parametrize(
-    ("library", "f"),
-    [
-        ("torch", lambda x: torch.sin(x) * x.detach()),
-        ("jax", lambda x: x * jax.lax.stop_gradient(x)),
-    ],
+    ("library", "cut"),
+    [("torch", lambda torch, x: x.detach()), ("jax", lambda jax, x: jax.lax.stop_gradient(x))],
+    ids=["torch", "jax"],
 )
-def test_functions_of_other_libraries(library, f):
+def test_functions_of_other_libraries(library, cut):
+    module = pytest.importorskip(library)
+
+    def f(x):
+        return x * cut(module, x)
+
     report = wb.stress_check(f, 3, library=library)
     assert pasted(report.code, f=f)["report"].verdict == "fail"
 

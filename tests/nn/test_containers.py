@@ -6,8 +6,6 @@ import pytest
 
 import workbench as wb
 
-torch = pytest.importorskip("torch")
-
 
 def edited(container, nn):
     container.append(nn.Linear(1, 2)).extend([nn.ReLU(), nn.ReLU(), nn.Tanh()])
@@ -42,7 +40,7 @@ def parameter_list(library, nn):
 
 
 @pytest.mark.parametrize("scenario", [sequential, module_list, module_dict, parameter_list])
-def test_as_in_pytorch(scenario):
+def test_as_in_pytorch(scenario, torch):
     def described(library):
         return [
             (repr(x).replace("workbench.", "torch."), list(getattr(x, "state_dict", dict)()))

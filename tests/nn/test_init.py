@@ -4,8 +4,6 @@ import pytest
 import workbench as wb
 from workbench.nn import init
 
-torch = pytest.importorskip("torch")
-
 SCHEMES = [
     ("uniform_", {"a": -1, "b": 3}),
     ("normal_", {"mean": 2, "std": 0.5}),
@@ -24,7 +22,7 @@ SCHEMES = [
 
 
 @pytest.mark.parametrize(("name", "options"), SCHEMES)
-def test_each_scheme_has_pytorchs_distribution(name, options):
+def test_each_scheme_has_pytorchs_distribution(name, options, torch):
     def quantiles(library):
         library.manual_seed(0)
         weight = library.nn.Parameter(library.full((100, 30, 3, 2), 9.0))
@@ -61,7 +59,7 @@ def test_a_view_or_data_fills_the_parameter():
 @pytest.mark.parametrize(
     "name", ["linear", "conv2d", "sigmoid", "tanh", "relu", "selu", "leaky_relu"]
 )
-def test_gains_are_pytorchs(name):
+def test_gains_are_pytorchs(name, torch):
     for slope in (None, 0.2):
         assert init.calculate_gain(name, slope) == torch.nn.init.calculate_gain(name, slope)
 

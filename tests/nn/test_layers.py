@@ -9,8 +9,6 @@ import workbench as wb
 from tests.ops.entries import Call, Exactly, Indices, Values
 from workbench import nn
 
-torch = pytest.importorskip("torch")
-
 ROWS, SEQUENCES, IMAGES = Values(3, 4), Values(2, 3, 4), Values(2, 2, 4, 5)
 LABELS, CHANCES = Exactly([1, 0, 3]), Values(3, 4, low=0.1, high=0.9, grad=False)
 CLASS_WEIGHTS = Exactly([0.5, 1.0, 2.0, 1.5], grad=False)
@@ -138,7 +136,7 @@ def test_every_layer_has_a_case():
 
 
 @every_case
-def test_results_match_pytorch(case, device):
+def test_results_match_pytorch(case, device, torch):
     name, settings, call = case
     torch.manual_seed(0)
     theirs, ours = build(torch, name, settings), build(wb, name, settings).to(device)
@@ -151,14 +149,14 @@ def test_results_match_pytorch(case, device):
 
 
 @every_case
-def test_repr_and_state_dict_keys_match_pytorch(case):
+def test_repr_and_state_dict_keys_match_pytorch(case, torch):
     ours, theirs = build(wb, *case[:2]), build(torch, *case[:2])
     assert repr(ours) == repr(theirs).replace("NonDynamicallyQuantizable", "")
     assert list(ours.state_dict()) == list(theirs.state_dict())
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_signatures_match_pytorch(name):
+def test_signatures_match_pytorch(name, torch):
     def listed(function):
         parameters = inspect.signature(function).parameters.values()
         return [
@@ -188,7 +186,7 @@ def test_signatures_match_pytorch(name):
         ("BatchNorm2d", Call(3)),
     ],
 )
-def test_starting_values_have_pytorchs_distribution(name, settings):
+def test_starting_values_have_pytorchs_distribution(name, settings, torch):
     wb.manual_seed(0)
     torch.manual_seed(0)
     ours, theirs = (build(library, name, settings).state_dict() for library in (wb, torch))
@@ -202,7 +200,7 @@ def test_starting_values_have_pytorchs_distribution(name, settings):
         )
 
 
-def test_an_encoder_stacks_independent_copies_of_its_layer():
+def test_an_encoder_stacks_independent_copies_of_its_layer(torch):
     def encoder(nn):
         layer = nn.TransformerEncoderLayer(4, 2, 3, 0.0, batch_first=True)
         return nn.TransformerEncoder(layer, 2, nn.LayerNorm(4))

@@ -5,8 +5,6 @@ import pytest
 
 import workbench as wb
 
-torch = pytest.importorskip("torch")
-
 SCHEDULES = [
     ("StepLR", 3, 0.5),
     ("MultiStepLR", [0, 2, 5, 5]),
@@ -44,11 +42,11 @@ def run(library, *schedules):
 
 
 @every_schedule
-def test_rates_match_pytorch(schedule):
+def test_rates_match_pytorch(schedule, torch):
     np.testing.assert_allclose(run(wb, schedule), run(torch, schedule), rtol=1e-12)
 
 
-def test_two_schedules_on_one_optimizer_multiply():
+def test_two_schedules_on_one_optimizer_multiply(torch):
     both = SCHEDULES[0], SCHEDULES[2]
     np.testing.assert_allclose(run(wb, *both), run(torch, *both), rtol=1e-12)
 
@@ -72,7 +70,7 @@ def test_a_schedule_resumes_from_a_saved_checkpoint(schedule):
 
 @every_schedule
 @pytest.mark.parametrize("epochs", [2, 3])
-def test_last_epoch_resumes_as_in_pytorch(schedule, epochs):
+def test_last_epoch_resumes_as_in_pytorch(schedule, epochs, torch):
     def resumed(library):
         optimizer = new_optimizer(library)
         rates(optimizer, [attach(library, optimizer, schedule)], epochs)

@@ -7,8 +7,6 @@ import pytest
 import workbench as wb
 from workbench import optim
 
-torch = pytest.importorskip("torch")
-
 CASES = [
     ("SGD", {}),
     ("SGD", {"lr": 0.1, "momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1}),
@@ -43,13 +41,13 @@ class Run:
 
 
 @every_case
-def test_steps_match_pytorch(name, options, device):
+def test_steps_match_pytorch(name, options, device, torch):
     found = Run(wb, name, options, device=device).steps(4)
     np.testing.assert_allclose(found, Run(torch, name, options).steps(4), rtol=1e-5)
 
 
 @every_case
-def test_long_runs_in_float64_match_pytorch_with_gradients_zeroed_in_place(name, options):
+def test_long_runs_in_float64_match_pytorch_with_gradients_zeroed_in_place(name, options, torch):
     found, expected = (
         Run(library, name, options, dtype=library.float64).steps(20, set_to_none=False)
         for library in (wb, torch)
@@ -58,7 +56,7 @@ def test_long_runs_in_float64_match_pytorch_with_gradients_zeroed_in_place(name,
 
 
 @every_case
-def test_state_dict_and_repr_have_pytorchs_layout(name, options):
+def test_state_dict_and_repr_have_pytorchs_layout(name, options, torch):
     ours, theirs = Run(wb, name, options), Run(torch, name, options)
     ours.steps(2), theirs.steps(2)
     found, expected = ours.optimizer.state_dict(), theirs.optimizer.state_dict()
@@ -72,9 +70,9 @@ def test_state_dict_and_repr_have_pytorchs_layout(name, options):
 
 
 @every_case
-@pytest.mark.parametrize("source", [wb, torch], ids=["ours", "pytorchs"])
+@pytest.mark.parametrize("source", ["workbench", "torch"])
 def test_a_run_resumes_from_a_state_dict(name, options, source):
-    first, resumed = Run(source, name, options), Run(wb, name, {"lr": 5})
+    first, resumed = Run(pytest.importorskip(source), name, options), Run(wb, name, {"lr": 5})
     first.steps(2)
     resumed.optimizer.load_state_dict(first.optimizer.state_dict())
     for new, old in zip(resumed.parameters, first.parameters, strict=True):
@@ -98,7 +96,7 @@ def test_a_deep_copy_of_model_and_optimizer_goes_its_own_way():
 
 
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop"])
-def test_signatures_match_pytorch(name):
+def test_signatures_match_pytorch(name, torch):
     ours, theirs = (
         [(p.name, p.kind, p.default) for p in inspect.signature(cls).parameters.values()]
         for cls in (getattr(optim, name), getattr(torch.optim, name))

@@ -7,8 +7,6 @@ import workbench as wb
 from workbench.utils import data
 from workbench.utils.data import DataLoader, Subset, TensorDataset, random_split
 
-torch = pytest.importorskip("torch")
-
 
 class Point(NamedTuple):
     x: float
@@ -66,13 +64,13 @@ def doubling(library):
     ],
     ids=repr,
 )
-def test_batches_match_pytorch(dataset, options):
+def test_batches_match_pytorch(dataset, options, torch):
     ours, theirs = (m.utils.data.DataLoader(dataset(m), **options) for m in (wb, torch))
     assert len(ours) == len(theirs)
     assert [*map(described, ours)] == [*map(described, theirs)]
 
 
-def test_a_pytorch_dataset_gives_our_tensors():
+def test_a_pytorch_dataset_gives_our_tensors(torch):
     rows, labels = next(iter(DataLoader(table(torch), 2)))
     assert (type(rows), rows.tolist(), labels.tolist()) == (wb.Tensor, [[0, 1], [2, 3]], [0, 1])
 
@@ -124,7 +122,7 @@ def test_samplers_draw_the_indices_that_they_promise():
 
 
 @pytest.mark.parametrize("lengths", [[7, 4], [0.8, 0.2], [0.3, 0.3, 0.4], [11, 0]])
-def test_a_split_has_pytorchs_sizes_and_uses_each_sample_once(lengths):
+def test_a_split_has_pytorchs_sizes_and_uses_each_sample_once(lengths, torch):
     parts = random_split(range(11), lengths, wb.Generator().manual_seed(0))
     assert [*map(len, parts)] == [*map(len, torch.utils.data.random_split(range(11), lengths))]
     samples = [sample for part in parts for sample in part]
