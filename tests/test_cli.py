@@ -11,7 +11,7 @@ import workbench as wb
 from workbench import cli
 from workbench.backends import registry
 from workbench.backends.cpu.backend import CpuBackend
-from workbench.checks.op_samples import SAMPLES
+from workbench.checks.op_catalogue import DIFFERENTIABLE
 from workbench.cli import doctor
 
 
@@ -70,10 +70,10 @@ def test_check_all_passes_every_op_and_shows_its_progress(capsys, tmp_path):
     assert cli.main(["check", "--all", "--device=cpu", "--dtype=float32", f"--save={path}"]) == 0
     printed = capsys.readouterr()
     assert "linalg.inv pass" in words(printed.out)
-    assert f"/{len(SAMPLES)} " in printed.err
+    assert f"/{len(DIFFERENTIABLE)} " in printed.err
     rows = json.loads(path.read_text("utf-8"))["rows"]
     assert {row["function"]: row["verdict"] for row in rows} == {
-        sample.path: "pass" for sample in SAMPLES
+        entry.path: "pass" for entry in DIFFERENTIABLE
     }
 
 

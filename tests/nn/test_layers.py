@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.ops.entries import Call, Exactly, Indices, Values
+from tests.ops.cases import Exactly, Indices, Values
 from workbench import nn
+from workbench.checks.op_catalogue import Call
 
 ROWS, SEQUENCES, IMAGES = Values(3, 4), Values(2, 3, 4), Values(2, 2, 4, 5)
 LABELS, CHANCES = Exactly([1, 0, 3]), Values(3, 4, low=0.1, high=0.9, grad=False)

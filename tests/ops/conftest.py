@@ -1,6 +1,15 @@
+"""To test only some ops, name them: `OPS=cumsum,linalg.inv pytest tests/ops`."""
+
+import os
+
 import pytest
 
-from tests.ops.catalogue import SELECTED_FAMILIES, selected
+from workbench.checks.op_catalogue import FAMILIES
+
+
+def selected(family):
+    paths = os.environ.get("OPS")
+    return [entry for entry in FAMILIES[family] if not paths or entry.path in paths.split(",")]
 
 
 def pytest_configure(config):
@@ -15,7 +24,7 @@ def pytest_collection_modifyitems(items):
     ]
 
 
-@pytest.fixture(params=SELECTED_FAMILIES)
+@pytest.fixture(params=[*filter(selected, FAMILIES)])
 def entries(request):
     """The entries of one family. A test that asks for them runs once per family."""
     return selected(request.param)

@@ -7,10 +7,9 @@ import zlib
 
 import numpy as np
 import pytest
-import torch
 
 import workbench as wb
-from tests.ops.entries import Input
+from tests.ops.cases import Input
 
 # Relative to the largest element of a result, or to 1 if that is larger.
 TOLERANCE = {"float16": 3e-3, "float32": 5e-6, "float64": 1e-12}
@@ -127,15 +126,10 @@ def weighted_gradients(library, result, tensors):
     return gradients(library, outputs, upstreams, [x for x in tensors if x.requires_grad])
 
 
-def in_pytorch(form, call, arrays):
-    tensors = tensors_for(torch, call, arrays)
-    return invoke(form, torch, call, tensors), tensors
-
-
-def tolerance_of(entry, arrays):
+def tolerance_of(arrays):
     """That of the narrowest float among the arrays."""
     floats = [TOLERANCE[x.dtype.name] for x in arrays if x.dtype.kind == "f"]
-    return entry.roughness * max(floats, default=0)
+    return max(floats, default=0)
 
 
 def assert_close(what, found, expected, tolerance):
@@ -149,6 +143,11 @@ def assert_close(what, found, expected, tolerance):
     scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
     close = np.isclose(found.astype(float), expected, 0, tolerance * scale, equal_nan=True)
     assert close.all(), f"{what}: {found[~close][:4]}, not {expected[~close][:4]}"
+
+
+def described(call):
+    named = [f"{name}={value!r}" for name, value in call.kwargs.items()]
+    return f"({', '.join([*map(repr, call.args), *named])})"
 
 
 class Faults:
@@ -165,7 +164,9 @@ class Faults:
         except Exception as error:
             self.first = self.first or error
             summary = str(error).partition("\nassert")[0]
-            self.found.append(f"{form.path}{call} {note}: {type(error).__name__}: {summary}")
+            self.found.append(
+                f"{form.path}{described(call)} {note}: {type(error).__name__}: {summary}"
+            )
 
     def report(self):
         if self.found:

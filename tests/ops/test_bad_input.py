@@ -6,7 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.backends.wgpu.targets import open_or_skip
-from tests.ops.entries import Call, Input
+from tests.ops.cases import Input
 from tests.ops.evaluation import (
     REFUSALS,
     Faults,
@@ -19,8 +19,9 @@ from tests.ops.evaluation import (
     tensors_for,
     to_numpy,
 )
-from tests.ops.forms import first_forms, forms_of
+from tests.ops.forms import extras_of, first_forms, forms_of, own_call
 from workbench.backends import registry
+from workbench.checks.op_catalogue import Call
 
 pytestmark = pytest.mark.not_on_portable
 
@@ -47,7 +48,7 @@ def assert_refused(form, call, *mentions, **where):
 def test_the_calls_listed_as_bad(entries, device):
     faults = Faults()
     for form in first_forms(entries):
-        for bad in form.entry.bad:
+        for bad in extras_of(form.entry).bad:
             with faults.of(form, bad.call):
                 assert_refused(form, bad.call, *bad.mentions, device=device)
     faults.report()
@@ -56,8 +57,8 @@ def test_the_calls_listed_as_bad(entries, device):
 def test_a_dim_out_of_range(entries):
     faults = Faults()
     # The `dims` of tile are counts.
-    for form in first_forms([entry for entry in entries if entry.name != "tile"]):
-        for call in map(form.by_keyword, form.entry.calls):
+    for form in first_forms([entry for entry in entries if entry.path != "tile"]):
+        for call in map(form.by_keyword, form.calls(smooth_only=True)):
             for name in filter(DIM_PARAMETERS.fullmatch, call.kwargs):
                 for dim in (17, -17):
                     bad = Call(*call.args, **call.kwargs | {name: dim})
@@ -85,7 +86,7 @@ def test_an_unsupported_argument_is_never_ignored(entries, keyword):
     faults = Faults()
     for form in first_forms(entries):
         if form.name not in ("T", "mT") and "__" not in form.name:  # These take no keywords.
-            call = form.entry.calls[0]
+            call = own_call(form.entry)
             with faults.of(form, call):
                 assert_refused(form, Call(*call.args, **call.kwargs, **{keyword: 1}), keyword)
     faults.report()
@@ -94,7 +95,7 @@ def test_an_unsupported_argument_is_never_ignored(entries, keyword):
 def test_text_in_place_of_a_tensor(entries):
     faults = Faults()
     for form in first_forms(entries):
-        call = form.entry.calls[0]
+        call = own_call(form.entry)
         for position, argument in enumerate(call.args):
             is_self = position == 0 and form.path.startswith("Tensor.")
             if isinstance(argument, Input) and not is_self:

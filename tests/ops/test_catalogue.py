@@ -1,4 +1,4 @@
-"""The catalogue leaves out no public op and no parameter, and the manual lists what it holds."""
+"""The catalogue leaves out no public op, and the manual lists what it holds."""
 
 import importlib
 import inspect
@@ -7,9 +7,10 @@ from collections import Counter
 from pathlib import Path
 
 import workbench as wb
-from tests.ops.catalogue import ENTRIES
-from tests.ops.evaluation import Faults
-from tests.ops.forms import first_forms, forms_of
+from tests.ops.evaluation import Faults, arrays_for, float_outputs, invoke, tensors_for
+from tests.ops.extra_cases import EXTRAS
+from tests.ops.forms import ENTRIES, extras_of, first_forms, forms_of, names_of, own_call
+from workbench.checks.op_catalogue import DIFFERENTIABLE
 
 MODULES = ("linalg", "nn.functional")
 COVERED = [form.path for entry in ENTRIES for form in forms_of(entry)]
@@ -73,12 +74,30 @@ def test_no_op_has_two_entries():
     assert [path for path, count in Counter(COVERED).items() if count > 1] == []
 
 
-def test_every_parameter_is_passed_and_every_default_is_used():
+def is_differentiable(form):
+    for call in form.calls():
+        tensors = [x.clone() for x in tensors_for(wb, call, arrays_for(call, "float32"))]
+        if any(y.requires_grad for y in float_outputs(wb, invoke(form, wb, call, tensors))):
+            return True
+    return False
+
+
+def test_check_all_gets_exactly_the_ops_that_have_a_gradient():
+    found = [form.path for form in first_forms(ENTRIES) if is_differentiable(form)]
+    assert found == [entry.path for entry in DIFFERENTIABLE]
+
+
+def test_no_extra_case_is_left_without_an_entry():
+    used = [extras_of(entry) for entry in ENTRIES]
+    assert [extras.path for extras in EXTRAS if extras not in used] == []
+
+
+def test_extra_calls_pass_every_parameter_and_use_every_default():
     faults = Faults()
-    for form in first_forms(ENTRIES):
+    for form in first_forms(entry for entry in ENTRIES if extras_of(entry).calls):
         passed = [form.signature.bind(*call.args, **call.kwargs).arguments for call in form.calls()]
         for name, parameter in form.signature.parameters.items():
-            with faults.of(form, f"({name})"):
+            with faults.of(form, own_call(form.entry), name):
                 assert any(name in each for each in passed), "no call passes it"
                 is_optional = parameter.default is not parameter.empty
                 assert not (is_optional and all(name in each for each in passed)), (
@@ -93,7 +112,7 @@ def test_the_manual_lists_the_catalogue():
     for prefix, names in re.findall(r"^\| [^|]+ \| `(\S+\.)` \| (.+) \|$", manual, re.MULTILINE):
         place = {"wb.": "", "x.": "Tensor."}.get(prefix, prefix.removeprefix("wb."))
         listed += [place + name for name in re.findall(r"`(\w+)`", names)]
-    catalogued = {name for entry in ENTRIES for name in (entry.name, *entry.aliases)}
+    catalogued = {name for entry in ENTRIES for name in names_of(entry)}
     implied = {f"Tensor.{name}" for name in catalogued} | {
         name for name in catalogued if "__" in name
     }

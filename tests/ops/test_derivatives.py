@@ -44,8 +44,8 @@ class Probe:
         self.inputs = [x for x in self.tensors if x.requires_grad]
 
     def outputs(self, *inputs):
-        if self.form.entry.symmetric:
-            inputs = [(x + x.mT) / 2 for x in inputs]
+        if self.form.entry.before:
+            inputs = [self.form.entry.before(inputs[0]), *inputs[1:]]
         given = iter(inputs)
         tensors = [next(given) if x.requires_grad else x.clone() for x in self.tensors]
         return float_outputs(wb, invoke(self.form, wb, self.call, tensors))
@@ -82,7 +82,7 @@ def central_difference(function, point, direction):
 
 @functools.cache
 def takes(form, call, dtype):
-    """Whether an op may refuse float16 is settled by the comparison with PyTorch."""
+    """Whether an op may refuse float16 is settled in comparison.py."""
     try:
         Probe(form, call, "cpu", dtype).weights()
     except REFUSALS:
@@ -135,8 +135,7 @@ def compare_with_differences(probe):
     point = probe.inputs + probe.weights()
     first = probe.gradient(point, create_graph=True)
     second = gradients(wb, first, directions(point), point)
-    tolerance = 2 * tolerance_of(probe.form.entry, probe.arrays)
-    tolerance += ERROR_OF_DIFFERENCES * probe.form.entry.roughness
+    tolerance = 2 * tolerance_of(probe.arrays) + ERROR_OF_DIFFERENCES
     expected_first, expected_second = by_differences(probe.form, probe.call)
     for found, expected in zip(first[: len(probe.inputs)], expected_first, strict=True):
         assert_close("first derivative", found.numpy(), expected, tolerance)
@@ -180,5 +179,5 @@ def compare_modes(probe):
     rows = zip(outputs, tangents, pushed_by_reverse_mode(probe.form, probe.call), strict=True)
     for y, found, expected in rows:
         assert (found.dtype, found.device) == (y.dtype, y.device), f"a tangent in {found.dtype}"
-        tolerance = 2 * tolerance_of(probe.form.entry, [*probe.arrays, found.numpy()])
+        tolerance = 2 * tolerance_of([*probe.arrays, found.numpy()])
         assert_close("tangent", found.numpy(), expected, tolerance)

@@ -1,12 +1,12 @@
 """A random expression has the same value and derivatives on every device, and in PyTorch."""
 
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.ops.entries import Call, Values
+from tests.ops.cases import Values
 from tests.ops.evaluation import arrays_for, assert_close, gradients, like, pattern, to_numpy
+from workbench.checks.op_catalogue import Call
 
 SHAPES = [(3, 4), (4,), (3, 1), ()]
 LEAVES = arrays_for(Call(*[Values(*shape) for shape in SHAPES]), "float64")
@@ -75,7 +75,7 @@ def assert_agree(these, those, dtype):
 
 @settings(max_examples=150)
 @given(PROGRAMS)
-def test_the_cpu_agrees_with_pytorch(program):
+def test_the_cpu_agrees_with_pytorch(torch, program):
     results = [evaluate(library, program, "cpu", "float64") for library in (wb, torch)]
     assert_agree(*results, "float64")
 

@@ -1,12 +1,11 @@
 """Random keys read and write the elements that they do in PyTorch, and gradients follow.
 
-PyTorch is asked only which elements a key names. Values and gradients follow from that in NumPy,
-which also settles what PyTorch leaves open: of repeated writes, the last one stays.
+PyTorch is asked only whether the cpu names the right elements. Values and gradients follow from
+those in NumPy, which also settles what PyTorch leaves open: of repeated writes, the last one stays.
 """
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -55,10 +54,10 @@ def in_library(library, key, device="cpu"):
     return tuple(library.tensor(k, device=device) if isinstance(k, np.ndarray) else k for k in key)
 
 
-def places_named(shape, key):
-    """The flat position of each element of x[key], or None for a key that PyTorch refuses."""
+def places_named(library, shape, key):
+    """The flat position of each element of x[key], or None for a key that is refused."""
     try:
-        return torch.arange(int(np.prod(shape))).reshape(shape)[in_library(torch, key)].numpy()
+        return library.arange(int(np.prod(shape))).reshape(shape)[in_library(library, key)].numpy()
     except IndexError:
         return None
 
@@ -96,12 +95,19 @@ def assert_writes(shape, key, places, device):
     assert_equal(value.grad, of_new)
 
 
+@settings(max_examples=600)
+@given(shapes_and_keys())
+def test_a_key_names_the_elements_that_it_does_in_pytorch(torch, shape_and_key):
+    ours, theirs = (places_named(library, *shape_and_key) for library in (wb, torch))
+    np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
 def test_random_keys(device):
     @settings(max_examples=600 if device == "cpu" else 60)
     @given(shapes_and_keys())
     def check(shape_and_key):
         shape, key = shape_and_key
-        places, ours = places_named(shape, key), in_library(wb, key, device)
+        places, ours = places_named(wb, shape, key), in_library(wb, key, device)
         if places is None:
             with pytest.raises(IndexError, match="index"):
                 wb.zeros(shape, device=device)[ours]

@@ -10,7 +10,7 @@ from workbench.basics.dtypes import FLOATS
 from workbench.checks import Report, check_statistics
 from workbench.checks.all_ops import check_ops
 from workbench.checks.files import SUFFIXES
-from workbench.checks.op_samples import SAMPLES, Sample
+from workbench.checks.op_catalogue import DIFFERENTIABLE, Entry
 from workbench.checks.table import as_text
 from workbench.cli.terminal import print_anywhere
 
@@ -29,7 +29,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
         "--op",
         nargs="+",
         action="extend",
-        type=_sample,
+        type=_entry,
         metavar="NAME",
         help="check these ops, such as exp, linalg.inv or nn.functional.conv2d",
     )
@@ -55,14 +55,14 @@ def run(options: argparse.Namespace) -> int:
     return int(bool(missing) or report.verdict == "fail")
 
 
-def _sample(name: str) -> Sample:
-    samples = {sample.path: sample for sample in SAMPLES}
-    if name not in samples:
-        alike = [path for path in samples if path.endswith(f".{name}")]
-        alike = alike or difflib.get_close_matches(name, samples)
+def _entry(name: str) -> Entry:
+    entries = {entry.path: entry for entry in DIFFERENTIABLE}
+    if name not in entries:
+        alike = [path for path in entries if path.endswith(f".{name}")]
+        alike = alike or difflib.get_close_matches(name, entries)
         cure = f"try {' or '.join(alike)}" if alike else "--all checks every one"
         raise argparse.ArgumentTypeError(f"there is no differentiable op {name!r}; {cure}")
-    return samples[name]
+    return entries[name]
 
 
 def _report_path(name: str) -> Path:
@@ -81,5 +81,5 @@ def _report(options: argparse.Namespace) -> Report:
         return check_statistics(dim=(0, 2), devices=devices, dtypes=dtypes)
     from tqdm import tqdm  # Not at the top, so that `doctor` runs in a broken install.
 
-    with tqdm(options.op or SAMPLES, desc="Checking", unit="op", leave=False) as samples:
-        return check_ops(samples, devices, dtypes)
+    with tqdm(options.op or DIFFERENTIABLE, desc="Checking", unit="op", leave=False) as entries:
+        return check_ops(entries, devices, dtypes)

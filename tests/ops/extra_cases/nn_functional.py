@@ -3,11 +3,12 @@
 import numpy as np
 
 import workbench as wb
-from tests.ops.entries import Bad, Call, Entry, Exactly, Indices, Mask, Values
+from tests.ops.cases import Bad, Exactly, Extras, Indices, Mask, Values
+from workbench.checks.op_catalogue import Call
 
 
-def entry(name, calls, **options):
-    return Entry(f"nn.functional.{name}", calls, **options)
+def layer(name, calls, **options):
+    return Extras(f"nn.functional.{name}", calls, **options)
 
 
 def fixed(*shape, low=0.25, high=2.0):
@@ -19,10 +20,9 @@ def probabilities(*shape):
     return Values(*shape, low=0.1, high=0.9)
 
 
-POINTWISE = [Call(Values(2, 3)), Call(Values()), Call(Values(0, 2))]
+POINTWISE = [Call(Values()), Call(Values(0, 2))]
 IN_PLACE = Call(Values(3, grad=False), inplace=True)
 EXTREMES = Call(Exactly([-1000.0, -30.0, 0.0, 30.0, 1000.0]))
-FLOATS_ONLY = ("int64", "int32", "bool")
 ALONG_A_DIM = [
     Call(Values(2, 3), 0),
     Call(Values(2, 3)),
@@ -31,23 +31,23 @@ ALONG_A_DIM = [
 ]
 
 ACTIVATIONS = [
-    entry("relu", [*POINTWISE, IN_PLACE], kinks=[EXTREMES]),
-    entry("leaky_relu", [*POINTWISE, Call(Values(4), 0.25), IN_PLACE], kinks=[EXTREMES]),
-    entry("elu", [*POINTWISE, Call(Values(4), 0.5), IN_PLACE], kinks=[EXTREMES]),
-    entry(
+    layer("relu", [*POINTWISE, IN_PLACE], kinks=[EXTREMES]),
+    layer("leaky_relu", [*POINTWISE, Call(Values(4), 0.25), IN_PLACE], kinks=[EXTREMES]),
+    layer("elu", [*POINTWISE, Call(Values(4), 0.5), IN_PLACE], kinks=[EXTREMES]),
+    layer(
         "gelu",
         [*POINTWISE, Call(Values(5), approximate="tanh")],
         kinks=[EXTREMES, Call(*EXTREMES.args, approximate="tanh")],
         bad=[Bad(Call(Values(2), approximate="erf"), "erf")],
     ),
-    entry("silu", [*POINTWISE, IN_PLACE], kinks=[EXTREMES]),
-    entry("softplus", [*POINTWISE, Call(Values(6), 2.0, 1.0)], kinks=[EXTREMES]),
-    entry("logsigmoid", POINTWISE, kinks=[EXTREMES]),
-    entry("sigmoid", POINTWISE[:1]),
-    entry("tanh", POINTWISE[:1]),
-    entry("softmax", ALONG_A_DIM),
-    entry("log_softmax", ALONG_A_DIM),
-    entry(
+    layer("silu", [*POINTWISE, IN_PLACE], kinks=[EXTREMES]),
+    layer("softplus", [*POINTWISE, Call(Values(6), 2.0, 1.0)], kinks=[EXTREMES]),
+    layer("logsigmoid", POINTWISE, kinks=[EXTREMES]),
+    layer("sigmoid", POINTWISE),
+    layer("tanh", POINTWISE),
+    layer("softmax", ALONG_A_DIM),
+    layer("log_softmax", ALONG_A_DIM),
+    layer(
         "glu",
         [Call(Values(2, 4)), Call(Values(2, 3), 0), Call(Values(0, 2))],
         bad=[Bad(Call(Values(2, 3)), "(2, 3)")],
@@ -63,10 +63,9 @@ DROPOUTS = [
 ]
 
 LAYERS = [
-    entry(
+    layer(
         "linear",
         [
-            Call(Values(2, 3), Values(4, 3), Values(4)),
             Call(Values(2, 2, 3), Values(2, 3)),
             Call(Values(3), Values(2, 3), Values(2)),
             Call(Values(2, 3), Values(3)),
@@ -78,7 +77,7 @@ LAYERS = [
             Bad(Call(Indices(2, 3, below=2), Values(4, 3)), "int64", "float32"),
         ],
     ),
-    entry(
+    layer(
         "embedding",
         [
             Call(Indices(2, 3, below=4), Values(4, 2)),
@@ -100,7 +99,7 @@ LAYERS = [
             Bad(Call(Exactly([0]), Values(3, 2), sparse=True), "sparse"),
         ],
     ),
-    entry(
+    layer(
         "one_hot",
         [Call(Indices(2, 3, below=4)), Call(Indices(below=3), 5), Call(Indices(0, below=3), 3)],
         bad=[
@@ -109,12 +108,11 @@ LAYERS = [
             Bad(Call(Values(2)), "float32"),
         ],
     ),
-    entry("dropout", DROPOUTS, bad=[Bad(Call(Values(2), 1.5), "1.5")], refuses=FLOATS_ONLY),
-    entry("dropout2d", DROPOUTS, bad=[Bad(Call(Values(2)), "(2,)")], refuses=FLOATS_ONLY),
-    entry(
+    layer("dropout", DROPOUTS, bad=[Bad(Call(Values(2), 1.5), "1.5")]),
+    layer("dropout2d", DROPOUTS, bad=[Bad(Call(Values(2)), "(2,)")]),
+    layer(
         "pad",
         [
-            Call(Values(2, 3), (1, 2)),
             Call(Values(2, 3), (-1, 1, 1, 0), value=1.5),
             Call(Values(0, 2), (1, 1)),
             *[Call(Values(1, 3, 3), (2, 1, 0, 1), mode) for mode in ("reflect", "replicate")],
@@ -126,7 +124,7 @@ LAYERS = [
             Bad(Call(Values(1, 2), (1, 1), "mirror"), "mirror"),
         ],
     ),
-    entry(
+    layer(
         "scaled_dot_product_attention",
         [
             Call(Values(2, 2, 3), Values(2, 3, 3), Values(2, 3, 2)),
@@ -148,7 +146,7 @@ LAYERS = [
 TIES = Exactly([[[1.0, 1.0, 0.0, 2.0], [1.0, 0.5, 2.0, 2.0]]])
 
 WINDOWS = [
-    entry(
+    layer(
         "conv1d",
         [
             Call(Values(2, 2, 5), Values(3, 2, 2), Values(3)),
@@ -156,9 +154,8 @@ WINDOWS = [
             Call(Values(1, 1, 4), Values(1, 1, 2), padding="same"),
         ],
         bad=[Bad(Call(Values(1, 2, 2), Values(1, 2, 3)), "(3,)", "(2,)")],
-        refuses=FLOATS_ONLY,
     ),
-    entry(
+    layer(
         "conv2d",
         [
             Call(Values(2, 2, 3, 4), Values(2, 2, 2, 3), Values(2)),
@@ -175,15 +172,13 @@ WINDOWS = [
             Bad(Call(Values(1, 4, 4), Values(1, 1, 2, 2), stride=0), "stride is 0"),
             Bad(Call(Values(1, 4, 4), Values(1, 1, 2, 2), stride=2, padding="same"), "same"),
         ],
-        refuses=FLOATS_ONLY,
     ),
-    entry(
+    layer(
         "max_pool1d",
         [Call(Values(1, 2, 5), 2), Call(Values(2, 6), 2, 2, 1, 2, True, True)],
         bad=[Bad(Call(Values(1, 1), 2, 1, 1, 2), "only padding")],
-        refuses=FLOATS_ONLY,
     ),
-    entry(
+    layer(
         "max_pool2d",
         [
             Call(Values(1, 2, 4, 5), 2),
@@ -196,9 +191,8 @@ WINDOWS = [
             Call(Exactly([[[-np.inf, -np.inf, 1.0, np.nan]]]), 2, 2, (1, 0), return_indices=True),
         ],
         bad=[Bad(Call(Values(1, 2, 2), 3), "(3, 3)"), Bad(Call(Values(1, 4, 4), 2, 1, 2), "half")],
-        refuses=FLOATS_ONLY,
     ),
-    entry(
+    layer(
         "avg_pool2d",
         [
             Call(Values(1, 2, 4, 5), 2),
@@ -207,9 +201,8 @@ WINDOWS = [
             Call(Values(1, 3, 3), 2, ceil_mode=True, divisor_override=3),
         ],
         bad=[Bad(Call(Values(1, 2, 2), 2, divisor_override=0), "divisor_override")],
-        refuses=FLOATS_ONLY,
     ),
-    entry(
+    layer(
         "adaptive_avg_pool2d",
         [
             Call(Values(2, 2, 2, 3), 1),
@@ -221,10 +214,9 @@ WINDOWS = [
 ]
 
 NORMALISATIONS = [
-    entry(
+    layer(
         "layer_norm",
         [
-            Call(Values(2, 4), (4,), Values(4), Values(4)),
             Call(Values(2, 2, 3), (2, 3), Values(2, 3), eps=0.1),
             Call(Values(4), [4], bias=Values(4)),
             Call(Values(0, 3), (3,), Values(3)),
@@ -234,12 +226,12 @@ NORMALISATIONS = [
             Bad(Call(Values(2, 4), (4,), Values(2)), "(2,)", "(4,)"),
         ],
     ),
-    entry(
+    layer(
         "rms_norm",
         [Call(Values(2, 4), (4,), Values(4), 0.1), Call(Values(2, 2, 3), (2, 3))],
         bad=[Bad(Call(Values(2, 4), (3,)), "(3,)", "(2, 4)")],
     ),
-    entry(
+    layer(
         "group_norm",
         [
             Call(Values(2, 4, 2), 2, Values(4), Values(4)),
@@ -248,10 +240,9 @@ NORMALISATIONS = [
         ],
         bad=[Bad(Call(Values(2, 4), 3), "3", "(2, 4)"), Bad(Call(Values(4), 2), "(4,)")],
     ),
-    entry(
+    layer(
         "batch_norm",
         [
-            Call(Values(4, 2), None, None, Values(2), Values(2), True),
             Call(Values(2, 2, 2, 2), fixed(2), fixed(2), training=True, momentum=0.3, eps=0.1),
             Call(Values(2, 3, 2), fixed(3), fixed(3), Values(3), Values(3)),
             Call(Values(1, 2), fixed(2), fixed(2)),
@@ -262,12 +253,11 @@ NORMALISATIONS = [
             Bad(Call(Values(2, 3), fixed(2), fixed(2)), "(2,)", "(3,)"),
         ],
     ),
-    entry("normalize", [Call(Values(2, 3)), Call(Values(3, 2), 1.0, 0, 2.5)]),
+    layer("normalize", [Call(Values(3, 2), 1.0, 0, 2.5)]),
 ]
 
 IGNORING = Exactly([2, -100, 0])
 LABEL_CALLS = [
-    Call(Values(3, 4), Indices(3, below=4)),
     Call(Values(3, 3), IGNORING, fixed(3)),
     Call(Values(2, 3, 2), Exactly([[0, 1], [2, 1]]), ignore_index=1, reduction="none"),
     Call(Values(3), Exactly(1), fixed(3), reduction="sum"),
@@ -288,7 +278,6 @@ BAD_LABELS = [
     Bad(Call(Values(2, 3), Exactly([0, 1]), reduction="avg"), "avg"),
 ]
 REGRESSIONS = [
-    Call(Values(2, 3), Values(2, 3)),
     Call(Values(), Values(), reduction="sum"),
     Call(Values(2, 1), Values(2), reduction="none"),
     Call(Values(3), Values(3), size_average=True, reduce=False),
@@ -300,7 +289,6 @@ MISMATCH = [Bad(Call(Values(2), Values(3)), "(2,)", "(3,)")]
 
 def binary_calls(predictions):
     return [
-        Call(predictions(2, 3), probabilities(2, 3)),
         Call(predictions(2, 3), probabilities(2, 3), fixed(3), reduction="sum"),
         Call(predictions(), probabilities(), size_average=False, reduce=False),
     ]
@@ -310,13 +298,13 @@ UNSQUEEZED = Bad(Call(probabilities(2, 1), probabilities(2)), "(2, 1)", "(2,)")
 CERTAIN = Exactly([0.0, 1.0, 0.0, 1.0], grad=False)
 
 LOSSES = [
-    entry(
+    layer(
         "nll_loss",
         LABEL_CALLS,
         kinks=[*NO_SAMPLE_COUNTS, Call(Exactly([[-np.inf, 0.0], [-1.0, 0.0]]), Exactly([-100, 0]))],
         bad=BAD_LABELS,
     ),
-    entry(
+    layer(
         "cross_entropy",
         [
             *LABEL_CALLS,
@@ -332,20 +320,20 @@ LOSSES = [
             Bad(Call(Values(2, 3), probabilities(2, 3), ignore_index=1), "ignore_index"),
         ],
     ),
-    entry("mse_loss", [*REGRESSIONS, *WEIGHTED], bad=MISMATCH, refuses=FLOATS_ONLY),
-    entry("l1_loss", [*REGRESSIONS, *WEIGHTED], bad=MISMATCH, refuses=FLOATS_ONLY),
-    entry(
+    layer("mse_loss", [*REGRESSIONS, *WEIGHTED], bad=MISMATCH),
+    layer("l1_loss", [*REGRESSIONS, *WEIGHTED], bad=MISMATCH),
+    layer(
         "smooth_l1_loss",
-        [*REGRESSIONS[:4], *[Call(Values(4), Values(4), beta=beta) for beta in (0.0, 2.0)]],
+        [*REGRESSIONS[:3], *[Call(Values(4), Values(4), beta=beta) for beta in (0.0, 2.0)]],
         bad=[*MISMATCH, Bad(Call(Values(2), Values(2), beta=-1), "-1")],
     ),
-    entry(
+    layer(
         "binary_cross_entropy",
         binary_calls(probabilities),
         kinks=[Call(Exactly([0.0, 0.0, 1.0, 1.0], grad=False), CERTAIN)],
         bad=[UNSQUEEZED, Bad(Call(Exactly([0.5, 1.5]), probabilities(2)), "1.5")],
     ),
-    entry(
+    layer(
         "binary_cross_entropy_with_logits",
         [*binary_calls(Values), Call(Values(2, 3), probabilities(2, 3), pos_weight=fixed(3))],
         kinks=[Call(Exactly([-1000.0, -1000.0, 1000.0, 0.0]), CERTAIN)],
@@ -357,4 +345,4 @@ LOSSES = [
     ),
 ]
 
-ENTRIES = [*ACTIVATIONS, *LAYERS, *WINDOWS, *NORMALISATIONS, *LOSSES]
+EXTRAS = [*ACTIVATIONS, *LAYERS, *WINDOWS, *NORMALISATIONS, *LOSSES]

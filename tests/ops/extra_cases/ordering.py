@@ -2,8 +2,9 @@
 
 from math import inf, nan
 
-from tests.ops.catalogue.along_dims import EVERYTHING, ONE_DIM, REPEATED_DIM, SEVERAL_DIMS
-from tests.ops.entries import Bad, Call, Entry, Exactly, Indices, Values
+from tests.ops.cases import Bad, Exactly, Extras, Indices, Values
+from tests.ops.extra_cases.along_dims import EVERYTHING, ONE_DIM, REPEATED_DIM, SEVERAL_DIMS
+from workbench.checks.op_catalogue import Call
 
 TIES = Exactly([[3.0, 1.0, 3.0, 1.0], [2.0, 2.0, 2.0, 2.0], [-inf, inf, 0.0, inf]])
 WITH_NAN = Exactly([[1.0, nan, 3.0], [2.0, 0.0, 1.0]])
@@ -24,9 +25,9 @@ def unless_ties_decide(result):
     return result.values if is_whole else result
 
 
-ENTRIES = [
+EXTRAS = [
     *[
-        Entry(
+        Extras(
             name,
             [*SEVERAL_DIMS, *EVERYTHING, Call(Values(0, 3), 1)],
             kinks=[Call(TIES, 1), Call(TIES), Call(Exactly([1.0, nan], grad=False))],
@@ -35,7 +36,7 @@ ENTRIES = [
         for name in ("amax", "amin")
     ],
     *[
-        Entry(
+        Extras(
             name,
             [*PICKS, Call(Values(3, 4), other=Values(4))],
             kinks=[
@@ -47,7 +48,7 @@ ENTRIES = [
         for name in ("max", "min")
     ],
     *[
-        Entry(
+        Extras(
             name,
             [*PICKS, Call(Values(2, 3), keepdim=True)],
             kinks=[Call(TIES, 1), Call(TIES), Call(WITH_NAN, 1)],
@@ -56,7 +57,7 @@ ENTRIES = [
         for name in ("argmax", "argmin")
     ],
     *[
-        Entry(
+        Extras(
             name,
             SORTS,
             kinks=[
@@ -67,10 +68,9 @@ ENTRIES = [
         )
         for name in ("sort", "argsort")
     ],
-    Entry(
+    Extras(
         "topk",
         [
-            Call(Values(3, 5), 2),
             Call(Values(4, 3), 3, 0, largest=False, sorted=True),
             Call(Values(3), 0),
             Call(Values(), 1),
@@ -78,9 +78,9 @@ ENTRIES = [
         ],
         kinks=[Call(WITH_NAN, 2)],
         bad=[Bad(Call(Values(3), 4), "4", "(3,)"), Bad(Call(Values(3), 1, sorted="yes"), "yes")],
-        observe=unless_ties_decide,
+        after=unless_ties_decide,
     ),
-    Entry(
+    Extras(
         "unique",
         [
             Call(Indices(3, 4, below=5)),
@@ -90,7 +90,7 @@ ENTRIES = [
             Call(Values(0, 2, grad=False), return_inverse=True, return_counts=True),
         ],
     ),
-    Entry(
+    Extras(
         "bincount",
         [
             Call(Indices(9, below=4)),
@@ -104,11 +104,11 @@ ENTRIES = [
             Bad(Call(Exactly([1, 0]), Values(3)), "(2,)", "(3,)"),
         ],
     ),
-    Entry(
+    Extras(
         "median",
         PICKS,
         kinks=[Call(TIES), Call(WITH_NAN), Call(WITH_NAN, 1), Call(Exactly([-inf, -inf, 1.0]))],
         bad=[NOTHING_TO_PICK],
-        observe=unless_ties_decide,
+        after=unless_ties_decide,
     ),
 ]

@@ -1,6 +1,7 @@
 """Matrix products, diagonals and triangles."""
 
-from tests.ops.entries import Bad, Call, Entry, Values
+from tests.ops.cases import Bad, Extras, Values
+from workbench.checks.op_catalogue import Call
 
 
 def products(*shapes):
@@ -16,17 +17,15 @@ def einsum(equation, *shapes):
 
 
 TRIANGLES = [
-    Call(Values(3, 4)),
     Call(Values(2, 4, 3), 1),
     Call(Values(3, 3), -1),
     Call(Values(0, 3)),
 ]
 
-ENTRIES = [
-    Entry(
+EXTRAS = [
+    Extras(
         "matmul",
         products(
-            [(2, 3), (3, 4)],
             [(3,), (3,)],
             [(3,), (2, 3, 4)],
             [(2, 4, 3), (3,)],
@@ -42,31 +41,30 @@ ENTRIES = [
             mismatched((2, 1, 3), (3, 3, 1)),
             Bad(Call(Values(2), Values(2, dtype="int64")), "int64"),
         ],
-        operator="matmul",
     ),
-    Entry(
+    Extras(
         "mm",
-        products([(2, 3), (3, 4)], [(0, 3), (3, 2)]),
+        products([(0, 3), (3, 2)]),
         bad=[mismatched((2, 3), (2, 3)), mismatched((2, 3), (3,))],
     ),
-    Entry(
+    Extras(
         "bmm",
         products([(2, 2, 3), (2, 3, 4)], [(2, 2, 0), (2, 0, 1)]),
         bad=[mismatched((1, 2, 3), (2, 3, 2))],
     ),
-    Entry("mv", products([(2, 3), (3,)], [(2, 0), (0,)]), bad=[mismatched((2, 3), (2,))]),
-    Entry("dot", products([(4,), (4,)], [(0,), (0,)]), bad=[mismatched((2,), (3,))]),
-    Entry("outer", products([(2,), (3,)], [(0,), (3,)]), bad=[mismatched((2, 2), (3,))]),
-    Entry(
+    Extras("mv", products([(2, 0), (0,)]), bad=[mismatched((2, 3), (2,))]),
+    Extras("dot", products([(0,), (0,)]), bad=[mismatched((2,), (3,))]),
+    Extras("outer", products([(0,), (3,)]), bad=[mismatched((2, 2), (3,))]),
+    Extras(
         "addmm",
         [
-            *products([(2, 4), (2, 3), (3, 4)], [(4,), (2, 3), (3, 4)]),
+            *products([(2, 4), (2, 3), (3, 4)]),
             Call(Values(), Values(2, 3), Values(3, 4), beta=2, alpha=-1),
             Call(Values(4), Values(2, 3), Values(3, 4), beta=0),
         ],
         bad=[Bad(Call(Values(3), Values(2, 3), Values(3, 4)), "(3,)", "(2, 4)")],
     ),
-    Entry(
+    Extras(
         "einsum",
         [
             einsum("ij,jk->ik", (2, 3), (3, 4)),
@@ -91,22 +89,27 @@ ENTRIES = [
             Bad(einsum("i->j", (3,)), "'i->j'"),
             Bad(einsum("i1", (3, 3)), "'i1'"),
         ],
-        refuses=["bool"],
     ),
-    *[Entry(name, TRIANGLES, bad=[Bad(Call(Values(3)), "(3,)")]) for name in ("tril", "triu")],
-    Entry(
+    *[Extras(name, TRIANGLES, bad=[Bad(Call(Values(3)), "(3,)")]) for name in ("tril", "triu")],
+    Extras(
         "diag",
-        [Call(Values(*shape), *k) for shape in [(3,), (3, 4), (0,)] for k in [(), (1,), (-2,)]],
+        [
+            Call(Values(3)),
+            Call(Values(0)),
+            *[Call(Values(*shape), k) for shape in [(3,), (3, 4), (0,)] for k in (1, -2)],
+        ],
         bad=[Bad(Call(Values(2, 2, 2)), "(2, 2, 2)")],
     ),
-    Entry("diag_embed", [Call(Values(2, 3)), Call(Values(3), -1)], bad=[Bad(Call(Values()), "()")]),
-    Entry(
+    Extras(
+        "diag_embed", [Call(Values(2, 3)), Call(Values(3), -1)], bad=[Bad(Call(Values()), "()")]
+    ),
+    Extras(
         "diagonal",
         [
-            *[Call(Values(3, 4), *offset) for offset in [(), (2,), (-1,), (5,), (-5,)]],
+            *[Call(Values(3, 4), *offset) for offset in [(2,), (-1,), (5,), (-5,)]],
             Call(Values(3, 2, 4), 1, -1, 0),
         ],
         bad=[Bad(Call(Values(2, 2), 0, 1, -1), "(2, 2)")],
     ),
-    Entry("trace", products([(3, 3)], [(2, 3)], [(0, 0)]), bad=[Bad(Call(Values(3)), "(3,)")]),
+    Extras("trace", products([(3, 3)], [(0, 0)]), bad=[Bad(Call(Values(3)), "(3,)")]),
 ]

@@ -2,42 +2,45 @@
 
 from math import inf, nan
 
-from tests.ops.entries import Bad, Call, Entry, Exactly, Mask, Values
+from tests.ops.cases import Bad, Exactly, Extras, Mask, Values
+from workbench.checks.op_catalogue import Call
 
 SPECIAL = Call(Exactly([0.0, 1.0, -1.0, inf, -inf, nan], grad=False))
 
 
-def unary(name, low=-2.0, high=2.0, *, at=(0.0,), more=(), **options):
-    """Smooth from `low` to `high`. The gradient is also compared `at` some special points."""
-    calls = [Call(Values(*shape, low=low, high=high)) for shape in [(3, 4), (), (2, 0)]]
-    return Entry(name, [*calls, *more], kinks=[Call(Exactly(at)), SPECIAL], **options)
+def unary(name, span=None, *, at=(0.0,), more=()):
+    """Smooth over a `span` wider than its entry's. The gradient is also compared `at` points."""
+    shapes = [(), (2, 0)] if span is None else [(3, 4), (), (2, 0)]
+    low, high = span or (-2.0, 2.0)
+    calls = [Call(Values(*shape, low=low, high=high)) for shape in shapes]
+    return Extras(name, [*calls, *more], kinks=[Call(Exactly(at)), SPECIAL])
 
 
-ENTRIES = [
-    unary("neg", operator="neg"),
+EXTRAS = [
+    unary("neg"),
     unary("Tensor.__pos__"),
     unary("exp", at=[0.0, -inf, inf]),
     unary("expm1"),
-    unary("log", 0.1, 9, at=[0.0, -1.0]),
-    unary("log1p", -0.9, 9, at=[0.0, -1.0]),
-    unary("log2", 0.1, 9),
-    unary("log10", 0.1, 9),
-    unary("sqrt", 0.1, 9, at=[0.0, -1.0]),
-    unary("rsqrt", 0.2, 9),
+    unary("log", (0.1, 9), at=[0.0, -1.0]),
+    unary("log1p", (-0.9, 9), at=[0.0, -1.0]),
+    unary("log2", (0.1, 9)),
+    unary("log10", (0.1, 9)),
+    unary("sqrt", (0.1, 9), at=[0.0, -1.0]),
+    unary("rsqrt", (0.2, 9)),
     unary("square"),
-    unary("reciprocal", 0.2, 4, at=[0.0, -2.0]),
-    unary("sigmoid", -6, 6, at=[0.0, 1000.0, -1000.0, inf, -inf]),
+    unary("reciprocal", (0.2, 4), at=[0.0, -2.0]),
+    unary("sigmoid", (-6, 6), at=[0.0, 1000.0, -1000.0, inf, -inf]),
     unary("erf", at=[0.0, 1000.0, -inf]),
-    unary("sin", -7, 7),
-    unary("cos", -7, 7),
-    unary("tan", -1.3, 1.3),
-    unary("asin", -0.9, 0.9, at=[1.0, -1.0, 2.0]),
-    unary("acos", -0.9, 0.9, at=[1.0, -1.0, 2.0]),
-    unary("atan", -5, 5, at=[0.0, 1000.0, inf]),
+    unary("sin", (-7, 7)),
+    unary("cos", (-7, 7)),
+    unary("tan", (-1.3, 1.3)),
+    unary("asin", (-0.9, 0.9), at=[1.0, -1.0, 2.0]),
+    unary("acos", (-0.9, 0.9), at=[1.0, -1.0, 2.0]),
+    unary("atan", (-5, 5), at=[0.0, 1000.0, inf]),
     unary("sinh"),
     unary("cosh"),
     unary("tanh", at=[0.0, 1000.0, -1000.0, inf]),
-    unary("abs", at=[0.0, inf, -inf], operator="abs"),
+    unary("abs", at=[0.0, inf, -inf]),
     unary("relu", at=[0.0, inf, -inf, nan]),
     unary("sign"),
     unary("trunc", at=[0.0, 1.0, -0.5]),
@@ -48,10 +51,9 @@ ENTRIES = [
         at=[0.5, 1.5, 2.5, -0.5],
         more=[Call(Values(5), decimals=1), Call(Values(5, low=-90, high=90), decimals=-1)],
     ),
-    Entry(
+    Extras(
         "clamp",
         [
-            Call(Values(3, 4), -0.5, 1.0),
             Call(Values(3, 4), min=0),
             Call(Values(), max=1),
             Call(Values(0, 2), 0, 1),
@@ -66,26 +68,24 @@ ENTRIES = [
             Call(Exactly([0.0, 1.0, 1.0]), Exactly([0.0, 2.0, -inf])),
         ],
         bad=[Bad(Call(Values(3)), "None"), Bad(Call(Values(3), Values(4)), "(3,)", "(4,)")],
-        aliases=["clip"],
     ),
     *[
-        Entry(
+        Extras(
             name,
-            [Call(Values(3, 4), 0.5), Call(Values(), 1), Call(Values(3, 4), Values(4))],
+            [Call(Values(), 1), Call(Values(3, 4), Values(4))],
             kinks=[Call(Exactly([0.0, nan]), 0)],
             bad=[Bad(Call(Values(3), Values(4)), "(3,)", "(4,)")],
         )
         for name in ("clamp_min", "clamp_max")
     ],
-    Entry(
+    Extras(
         "nan_to_num",
-        [Call(Values(3, 4)), Call(Values(), 1.0, 2.0, -3.0)],
+        [Call(Values(), 1.0, 2.0, -3.0)],
         kinks=[Call(Exactly([1.0, nan, inf, -inf]), nan=5.0, posinf=6.0, neginf=-7.0)],
     ),
-    Entry(
+    Extras(
         "masked_fill",
         [
-            Call(Values(3, 4), Mask(3, 4), 2.0),
             Call(Values(3, 4), Mask(4), -1),
             Call(Values(4), Mask(3, 1), 0),
             Call(Values(3, 4), Mask(3, 1), Values()),

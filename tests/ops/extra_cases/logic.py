@@ -2,8 +2,9 @@
 
 from math import inf, nan
 
-from tests.ops.catalogue.arithmetic import MISMATCHED, SPECIAL, binary, pairs
-from tests.ops.entries import Bad, Call, Entry, Exactly, Indices, Mask, Values
+from tests.ops.cases import Bad, Exactly, Extras, Indices, Mask, Values
+from tests.ops.extra_cases.arithmetic import MISMATCHED, SPECIAL, binary, pairs
+from workbench.checks.op_catalogue import Call
 
 COMPARISONS = [*pairs(), Call(Exactly([0.5, 1.0, 2.0]), 1)]
 BITS = [
@@ -24,33 +25,28 @@ CLOSENESS = [
     Call(Values(0), Values()),
 ]
 
-ENTRIES = [
-    *[binary(name, COMPARISONS, operator=name) for name in ("eq", "ne", "lt", "le", "gt", "ge")],
+EXTRAS = [
+    *[binary(name, COMPARISONS) for name in ("eq", "ne", "lt", "le", "gt", "ge")],
     *[binary(f"logical_{name}", pairs(numbers=())) for name in ("and", "or", "xor")],
-    *[Entry(name, EACH_KIND) for name in ("logical_not", "isnan", "isinf", "isfinite")],
-    *[
-        Entry(f"bitwise_{name}", BITS, bad=MISMATCHED_BITS, operator=name)
-        for name in ("and", "or", "xor")
-    ],
-    Entry(
+    *[Extras(name, EACH_KIND) for name in ("logical_not", "isnan", "isinf", "isfinite")],
+    *[Extras(f"bitwise_{name}", BITS, bad=MISMATCHED_BITS) for name in ("and", "or", "xor")],
+    Extras(
         "bitwise_not",
         [Call(Mask(2, 3)), Call(Exactly([-7, 0, 12])), Call(Mask())],
         bad=[Bad(Call(Values(2)))],
-        operator="invert",
     ),
-    Entry("isclose", CLOSENESS, bad=[MISMATCHED, Bad(Call(Values(2), Mask(2)), "bool")]),
-    Entry("allclose", CLOSENESS, bad=[MISMATCHED, Bad(Call(*NEAR, rtol=-1), "-1")]),
-    Entry(
+    Extras("isclose", CLOSENESS, bad=[MISMATCHED, Bad(Call(Values(2), Mask(2)), "bool")]),
+    Extras("allclose", CLOSENESS, bad=[MISMATCHED, Bad(Call(*NEAR, rtol=-1), "-1")]),
+    Extras(
         "equal",
         [
-            Call(Exactly([1.0, 2.0]), Exactly([1.0, 2.0])),
             Call(Exactly([1.0, 1.0]), Exactly(1.0)),
             Call(Values(3), Values(3)),
             Call(Values(0), Values(0)),
         ],
         kinks=[Call(Exactly([nan]), Exactly([nan])), SPECIAL],
     ),
-    Entry(
+    Extras(
         "where",
         [
             Call(Mask(3, 4), Values(3, 4), Values(3, 4)),
@@ -70,7 +66,8 @@ ENTRIES = [
             Bad(Call(Values(3), 1, 0), "bool"),
             Bad(Call(Mask(3), Values(3))),
         ],
-        method=False,
     ),
-    Entry("Tensor.where", [Call(Values(3, 4), Mask(4), Values(3, 1)), Call(Values(4), Mask(4), 2)]),
+    Extras(
+        "Tensor.where", [Call(Values(3, 4), Mask(4), Values(3, 1)), Call(Values(4), Mask(4), 2)]
+    ),
 ]

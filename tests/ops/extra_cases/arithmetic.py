@@ -2,7 +2,8 @@
 
 from math import inf, nan
 
-from tests.ops.entries import Bad, Call, Entry, Exactly, Values
+from tests.ops.cases import Bad, Exactly, Extras, Values
+from workbench.checks.op_catalogue import Call
 
 MISMATCHED = Bad(Call(Values(2, 3), Values(4)), "(2, 3)", "(4,)")
 SPECIAL = Call(
@@ -24,14 +25,14 @@ def pairs(left=None, right=None, numbers=(1.5, 2, True)):
     ]
 
 
-def binary(name, calls, kinks=(), bad=(), **options):
-    return Entry(name, calls, kinks=[SPECIAL, *kinks], bad=[MISMATCHED, *bad], **options)
+def binary(name, calls, kinks=(), bad=()):
+    return Extras(name, calls, kinks=[SPECIAL, *kinks], bad=[MISMATCHED, *bad])
 
 
 POSITIVE = {"low": 0.4, "high": 2.5}
 NEGATIVE = {"low": -2.5, "high": -0.4}
 SCALED = [Call(Values(3), Values(3), alpha=2), Call(Values(3), 1.5, alpha=-0.5)]
-DIVISIONS = [*pairs(right=POSITIVE), Call(Values(5), Values(5, **NEGATIVE))]
+DIVISIONS = [*pairs(right=POSITIVE)[1:], Call(Values(5), Values(5, **NEGATIVE))]
 BY_ZERO = Bad(Call(Exactly([1, 2]), Exactly([1, 0])), "0")
 TIES = Call(Exactly([1.0, 2.0, 3.0, nan]), Exactly([1.0, 3.0, 2.0, 0.0]))
 TRIPLES = [((3, 4), (3, 4), (3, 4)), ((3, 4), (4,), (3, 1)), ((), (), ()), ((0, 2), (2,), ())]
@@ -43,10 +44,10 @@ def triples(**options):
 
 THREE_MISMATCHED = Bad(Call(Values(3), Values(3), Values(4)), "(3,)", "(4,)")
 
-ENTRIES = [
-    binary("add", pairs() + SCALED, operator="add"),
-    binary("sub", pairs(numbers=(1.5, 2)) + SCALED, operator="sub", aliases=["subtract"]),
-    binary("mul", pairs(), operator="mul", aliases=["multiply"]),
+EXTRAS = [
+    binary("add", pairs() + SCALED),
+    binary("sub", pairs(numbers=(1.5, 2)) + SCALED),
+    binary("mul", pairs()),
     binary(
         "div",
         DIVISIONS
@@ -54,12 +55,10 @@ ENTRIES = [
         + [Call(Values(9), -2, rounding_mode=how) for how in ("floor", "trunc", None)],
         kinks=[Call(Exactly([1.0, 0.0, -1.0]), Exactly([0.0, 0.0, 0.0]))],
         bad=[Bad(Call(Values(3), 2, rounding_mode="up"), "up")],
-        operator="truediv",
-        aliases=["divide"],
     ),
-    Entry(
+    Extras(
         "floor_divide",
-        # PyTorch's cannot be differentiated. The entry for div covers our rule.
+        # PyTorch's cannot be differentiated. The calls of div cover our rule.
         [
             Call(Values(3, 4, grad=False), Values(4, **POSITIVE, grad=False)),
             Call(Values(5, grad=False), Values(**NEGATIVE, grad=False)),
@@ -67,13 +66,11 @@ ENTRIES = [
             Call(Values(5, grad=False), -0.75),
         ],
         bad=[MISMATCHED, BY_ZERO],
-        operator="floordiv",
     ),
-    Entry(
+    Extras(
         "remainder",
         [*DIVISIONS, Call(Values(5, grad=False), -0.75)],
         bad=[MISMATCHED, BY_ZERO],
-        operator="mod",
     ),
     binary(
         "pow",
@@ -83,10 +80,9 @@ ENTRIES = [
             Call(Exactly([0.0, 0.0, 0.0, 0.0, -2.0]), Exactly([0.0, 0.5, 1.0, 2.0, 3.0])),
         ],
         bad=[Bad(Call(Exactly([2]), -1), "int64")],
-        operator="pow",
     ),
     binary("atan2", pairs(numbers=()), kinks=[Call(Exactly([0.0, 0.0]), Exactly([0.0, -1.0]))]),
-    Entry(
+    Extras(
         "logaddexp",
         pairs(numbers=())[:5],
         kinks=[SPECIAL, Call(Exactly([1000.0, -inf, 3.0]), Exactly([1000.0, 0.0, -1000.0]))],
@@ -94,11 +90,11 @@ ENTRIES = [
     ),
     binary("maximum", pairs(numbers=()), kinks=[TIES]),
     binary("minimum", pairs(numbers=()), kinks=[TIES]),
-    Entry(
+    Extras(
         "lerp",
-        [*triples(), Call(Values(3), Values(3), 0.25)],
+        [*triples()[1:], Call(Values(3), Values(3), 0.25)],
         bad=[THREE_MISMATCHED],
     ),
-    Entry("addcmul", triples() + triples(value=-2), bad=[THREE_MISMATCHED]),
-    Entry("addcdiv", triples() + triples(value=0.5), bad=[THREE_MISMATCHED]),
+    Extras("addcmul", triples()[1:] + triples(value=-2), bad=[THREE_MISMATCHED]),
+    Extras("addcdiv", triples()[1:] + triples(value=0.5), bad=[THREE_MISMATCHED]),
 ]

@@ -2,7 +2,8 @@
 
 from numpy import s_
 
-from tests.ops.entries import Bad, Call, Entry, Exactly, Indices, Mask, Values
+from tests.ops.cases import Bad, Exactly, Extras, Indices, Mask, Values
+from workbench.checks.op_catalogue import Call
 
 X = Values(3, 4)
 KEYS = [
@@ -47,21 +48,19 @@ BAD_SCATTERS = [
     Bad(Call(X, 1, PLACES, Mask(2, 2)), "bool"),
 ]
 SCATTERS = [
-    Call(X, 1, PLACES, Values(2, 2)),
     Call(X, -2, Exactly([[2, 0, 1, 1]]), Values(1, 4)),
     Call(Values(), 0, Exactly(0), Values()),
     Call(X, 1, Indices(3, 0, below=1), Values(3, 0)),
     Call(X, 1, PLACES, Values(3, 3, grad=False)),
 ]
 
-ENTRIES = [
-    Entry(
+EXTRAS = [
+    Extras(
         "Tensor.__getitem__",
         [*[Call(X, key) for key in KEYS], Call(X, [1, 1, 1]), Call(Values(), None), Call(X, [])],
         bad=[Bad(Call(X, key), *words) for key, *words in BAD_KEYS],
-        mixes_devices=True,
     ),
-    Entry(
+    Extras(
         "Tensor.__setitem__",
         [
             *[Call(X, key, Values()) for key in KEYS],
@@ -75,9 +74,8 @@ ENTRIES = [
             *[Bad(Call(X, key, 0), *words) for key, *words in BAD_KEYS],
             Bad(Call(X, 0, Values(3)), "(3,)", "(4,)"),
         ],
-        mixes_devices=True,
     ),
-    Entry(
+    Extras(
         "gather",
         [
             Call(X, 1, Indices(3, 6, below=4)),
@@ -87,30 +85,27 @@ ENTRIES = [
         ],
         bad=[Bad(Call(X, 1, index), *words) for index, *words in BAD_PLACES],
     ),
-    Entry(
+    Extras(
         "take_along_dim",
         [
-            Call(X, Indices(3, 2, below=4), 1),
             Call(X, Indices(1, 2, below=4), -1),
             Call(Values(1, 4), Indices(3, 2, below=4), 1),
             Call(X, Indices(2, 2, below=12)),
         ],
         bad=[Bad(Call(X, Exactly([[4]]), 1), "4"), Bad(Call(X, Exactly([0]), 1), "(1,)", "(3, 4)")],
     ),
-    Entry(
+    Extras(
         "index_select",
         [
-            Call(X, 1, Indices(6, below=4)),
             Call(X, 0, Exactly(2, "int32")),
             Call(Values(), 0, Exactly([0])),
             Call(X, -1, Indices(0, below=1)),
         ],
         bad=[Bad(Call(X, 0, Exactly([3])), "3", "(3, 4)"), Bad(Call(X, 0, PLACES))],
     ),
-    Entry(
+    Extras(
         "index_add",
         [
-            Call(X, 1, Exactly([3, 0, 3]), Values(3, 3)),
             Call(X, 0, Exactly([1], "int32"), Values(1, 4), alpha=2),
             Call(X, 0, Indices(0, below=1), Values(0, 4)),
         ],
@@ -119,28 +114,27 @@ ENTRIES = [
             Bad(Call(X, 0, Exactly([1]), Values(2, 4)), "(2, 4)"),
         ],
     ),
-    Entry(
+    Extras(
         "scatter",
         [*SCATTERS, Call(X, 1, PLACES, value=1)],
         kinks=[Call(X, 1, PLACES, 2.0)],
         bad=[*BAD_SCATTERS, Bad(Call(X, 1, PLACES), "src")],
     ),
-    Entry(
+    Extras(
         "scatter_add",
         [*SCATTERS, Call(X, 1, Indices(3, 9, below=4), Values(3, 9))],
         bad=BAD_SCATTERS,
     ),
-    Entry(
+    Extras(
         "masked_select",
         [
-            Call(X, Mask(3, 4)),
             Call(X, Mask(4)),
             Call(Values(4), Mask(3, 1)),
             Call(Values(), Mask()),
         ],
         bad=[Bad(Call(X, Mask(3)), "(3,)", "(3, 4)"), Bad(Call(X, Exactly([1])), "int64")],
     ),
-    Entry(
+    Extras(
         "nonzero",
         [
             Call(x, **how)

@@ -1,19 +1,20 @@
-"""The format of the op catalogue. An entry names an op, and lists calls of it:
+"""The format of an op's extra cases, which the generic tests make beside its entry's call:
 
-    Entry(
+    Extras(
         "cumsum",
-        [Call(Values(3, 4), 1), Call(Values(5), dim=0, dtype=wb.float64)],
+        [Call(Values(), 0), Call(Values(5), dim=0, dtype=wb.float64)],
         bad=[Bad(Call(Values(3), 0.5), "0.5")],
     )
 
-The generic tests make each call on every target and dtype, in workbench and in PyTorch. Between
-them, an entry's calls must pass each parameter of the op, and leave each optional one out.
+A workbench dtype among the arguments is translated for PyTorch.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+
+from workbench.checks.op_catalogue import Call
 
 
 class Input:
@@ -92,17 +93,6 @@ class Mask(Input):
         return f"Mask{self.shape}"
 
 
-class Call:
-    """The arguments of one call. A workbench dtype among them is translated for PyTorch."""
-
-    def __init__(self, *args, **kwargs):
-        self.args, self.kwargs = args, kwargs
-
-    def __repr__(self):
-        named = [f"{name}={value!r}" for name, value in self.kwargs.items()]
-        return f"({', '.join([*map(repr, self.args), *named])})"
-
-
 class Bad:
     """A call that must raise, with a message that names the op and holds each of `mentions`."""
 
@@ -111,29 +101,14 @@ class Bad:
 
 
 @dataclass(eq=False)
-class Entry:
-    """One op. Its `name` is a path from the library: "exp", "linalg.inv" or "Tensor.view".
+class Extras:
+    """More calls of the op whose entry has this `path`."""
 
-    "exp" also covers the method `x.exp()` and the in-place `x.exp_()`, where those exist.
-    """
-
-    name: str
-    calls: Sequence[Call]
+    path: str
+    calls: Sequence[Call] = ()
     _: KW_ONLY
     # Calls at ties, kinks, NaN or Inf: compared with PyTorch, but not with finite differences.
     kinks: Sequence[Call] = ()
     bad: Sequence[Bad] = ()
-    aliases: Sequence[str] = ()
-    operator: str | None = None  # "add" covers __add__, __radd__ and __iadd__.
-    method: bool = True  # False if the method of this name has an entry of its own.
-    in_place: bool = True  # Likewise for the in-place method.
-    # Dtypes that PyTorch takes and this op refuses. One that PyTorch refuses may be refused too.
-    refuses: Sequence[str] = ()
-    # Turns the result of either library into what is well defined, such as |v| for eigenvectors.
-    observe: Callable | None = None
-    # Stands in for the op on PyTorch's side, where PyTorch lacks it or differs by design.
-    reference: Callable | None = None
-    mixes_devices: bool = False  # True if its tensors may be on different devices.
-    symmetric: bool = False  # True if it assumes symmetric matrices, as differences then must.
-    # Multiplies the tolerance, for an op that is ill-conditioned or has many steps.
-    roughness: float = 1
+    # Keeps what is well defined of the result, where these calls leave open more than the entry's.
+    after: Callable | None = None
