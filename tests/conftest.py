@@ -106,6 +106,12 @@ def device(backend):
     return backend.name
 
 
+@pytest.fixture
+def needs_wgpu():
+    """For a test that sets wgpu beside the cpu."""
+    wgpu.open_or_skip()
+
+
 @pytest.fixture(scope="session")
 def torch():
     return pytest.importorskip("torch")

@@ -121,7 +121,7 @@ def test_gradients_returned_in_the_wrong_order():
     assert "in the order of the inputs" in report.diagnosis.message
 
 
-def test_a_row_of_check_statistics_is_diagnosed_with_its_device(monkeypatch):
+def test_a_row_of_check_statistics_is_diagnosed_with_its_device(needs_wgpu, monkeypatch):
     backward = Var.fused_backward
 
     def biased_on_wgpu(self, upstream, saved):
