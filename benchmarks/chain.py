@@ -1,17 +1,22 @@
 """Chains of 1,500 ops on 8 values, forward plus backward, against PyTorch.
 
 With so few values, this times the engine itself. Each node records its source line, as always.
+Each chain is also timed without the engine's short ways, which stay only for as long as they pay.
 """
 
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 
 import workbench as wb
 from benchmarks.timing import exit_status, in_milliseconds, interleaved
+from workbench.autograd import differentiate, engine
+from workbench.backends.cpu.backend import CpuBackend
 
 Link = Callable[[Any, Any], Any]  # Three ops on the value so far, y, and a weight, w.
 
@@ -39,6 +44,24 @@ def chain(library: Any, link: Link, links: int = 500) -> Callable[[], list[Any]]
     return step
 
 
+def watched_walk(*args: Any, **options: Any) -> Any:
+    return engine.walk(*args, **options | {"unwatched": False})
+
+
+WITHOUT = {
+    "bare_backward.py": mock.patch.object(differentiate, "walk", watched_walk),
+    "that or shortcuts.py": mock.patch.object(CpuBackend, "bare_dtypes", frozenset()),
+}
+
+
+def under(patch: AbstractContextManager[Any], step: Callable[[], Any]) -> Callable[[], Any]:
+    def run() -> Any:
+        with patch:
+            return step()
+
+    return run
+
+
 def main() -> int:
     speedups = []
     for name, link in LINKS.items():
@@ -46,9 +69,13 @@ def main() -> int:
             steps = {"workbench": chain(wb, link, links), "PyTorch": chain(torch, link, links)}
             results = [step() for step in steps.values()]
             np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-30)
-        seconds = interleaved(steps, rounds=15)
+        slower = {part: under(patch, steps["workbench"]) for part, patch in WITHOUT.items()}
+        seconds = interleaved(steps | slower, rounds=15)
+        costs = {part: seconds.pop(part) / seconds["workbench"] for part in WITHOUT}
         speedup = seconds["PyTorch"] / seconds["workbench"]
         print(f"{name:24} {in_milliseconds(seconds)}  {speedup:.2f}x", flush=True)
+        for part, cost in costs.items():
+            print(f"    without {part}: {cost:.2f} times as long")
         speedups.append(speedup)
     return exit_status({f"1.25 times PyTorch's speed ({speedups[0]:.2f}x)": speedups[0] >= 1.25})
 

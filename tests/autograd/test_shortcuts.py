@@ -11,6 +11,8 @@ import pytest
 import workbench as wb
 from workbench.autograd.calls import keeping_calls
 from workbench.autograd.graph import reachable
+from workbench.autograd.op import Op, UnaryOp, on_tensors
+from workbench.autograd.shortcuts import shortcut
 
 UNARY = ["neg", "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "erf", "sin", "cos", "tan"]
 UNARY += ["asin", "acos", "atan", "sinh", "cosh", "tanh", "abs", "relu"]
@@ -67,7 +69,7 @@ def test_the_nodes_and_every_bit_of_the_gradients_are_the_same(seed, shape, dtyp
     assert found[0] == found[1]
 
 
-def test_hooks_retained_gradients_and_chosen_inputs_interrupt_a_sweep():
+def test_hooks_retained_gradients_and_chosen_inputs_interrupt_the_bare_turns():
     x = wb.tensor([1.0, 2.0], requires_grad=True)
     a = x * 2
     b = a * 3
@@ -81,7 +83,7 @@ def test_hooks_retained_gradients_and_chosen_inputs_interrupt_a_sweep():
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 1000])
-def test_a_sweep_releases_what_it_has_read(kept_bytes):
+def test_a_bare_turn_releases_what_it_has_read(kept_bytes):
     x = wb.tensor([1.0, 2.0], requires_grad=True)
     y = x.exp()
     saved, node, loss = weakref.ref(y._array), y.grad_fn, (y + 1).sum()
@@ -133,3 +135,106 @@ def test_a_subclass_may_mix_in_slots():
     x = TaggedTensor([1.0, 2.0])
     x.tag = "a"
     assert ((x * 2).tolist(), x.tag) == ([2, 4], "a")
+
+
+class Cube(Op):
+    kind = "pointwise"
+
+    @on_tensors
+    def forward(self, input):
+        return input * input * input
+
+    def backward_input(self, upstream, input):
+        return upstream * 3 * input * input
+
+
+class ReadsBoth(Cube):
+    def backward_input(self, upstream, output, input):
+        return upstream * 3 * output / input
+
+
+class OtherNames(Op):
+    kind, output_names = "pointwise", ("y",)
+
+    def forward(self, x):
+        return x * x * x
+
+    def backward_x(self, upstream, x, y):
+        return upstream * 3 * y / x
+
+
+class Widens(Cube):
+    def backward_input(self, upstream, input):
+        return upstream * 3 * input.double() ** 2
+
+
+class WidensForward(Cube):
+    def forward(self, input):
+        return self.backend.cast(input, np.dtype("float64")) ** 3
+
+
+class Remembers(Cube):
+    def forward(self, input):
+        self.power = 3
+        return input**3
+
+    def backward_input(self, upstream, input):
+        return upstream * self.power * input**2
+
+
+class OwnForward(UnaryOp):
+    function = "exp"
+    forward, backward_input = Cube.forward, Cube.backward_input
+
+
+def with_shortcut(op, arithmetic=False):
+    return shortcut(op, arithmetic)(lambda x: op()(x))
+
+
+@pytest.mark.parametrize(
+    ("op", "arithmetic"),
+    [
+        *[(op, arithmetic) for op in (Cube, ReadsBoth, OtherNames) for arithmetic in (False, True)],
+        *[(op, False) for op in (Widens, WidensForward, Remembers, OwnForward)],
+    ],
+)
+def test_any_pointwise_op_of_one_input_may_have_a_shortcut(op, arithmetic):
+    cube, x = with_shortcut(op, arithmetic), wb.tensor([1.0, -2.0], requires_grad=True)
+    y = cube(x)
+    assert y.grad_fn.is_bare == (op is not WidensForward)
+    assert y.tolist() == cube(x=x).tolist() == [1, -8]
+    (first,) = wb.autograd.grad(y.sum(), x, create_graph=True)
+    assert wb.autograd.grad(first.sum(), x, retain_graph=True)[0].tolist() == [6, -12]
+    y.sum().backward()
+    assert (x.grad.tolist(), x.grad.dtype) == ([3, 12], wb.float32)
+
+
+def test_a_rule_with_a_shortcut_may_return_none():
+    class Stops(Cube):
+        def backward_input(self, upstream):
+            return None
+
+    x = wb.tensor([1.0, -2.0], requires_grad=True)
+    (with_shortcut(Stops)(x * 2) + x * 5).sum().backward()
+    assert x.grad.tolist() == [5, 5]
+
+
+@pytest.mark.parametrize(
+    ("members", "need"),
+    [
+        ({"kind": None}, "pointwise"),
+        ({"forward": lambda self, input, other: input}, "one input"),
+        ({"output_names": ("a", "b")}, "one output"),
+        ({"__annotations__": {"power": int}}, "no settings"),
+        ({"backward_input": None}, "rule"),
+        ({"backward": lambda self, upstreams, needed: upstreams}, "rule alone"),
+    ],
+)
+def test_an_op_that_cannot_have_a_shortcut_is_refused_at_once(members, need):
+    with pytest.raises(TypeError, match=f"Unfit needs .*{need}"):
+        with_shortcut(type("Unfit", (Cube,), members))
+
+
+def test_a_function_with_options_cannot_have_a_shortcut():
+    with pytest.raises(TypeError, match="one argument"):
+        shortcut(Cube)(lambda x, scale=1: Cube()(x * scale))

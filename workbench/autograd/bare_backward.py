@@ -14,20 +14,20 @@ from typing import Any
 
 from numpy import asarray
 
-from workbench.autograd.graph import Edge
+from workbench.autograd.graph import Edge, fit_to_input
 from workbench.autograd.last_pass import Releaser
 from workbench.autograd.pending import Pending
 from workbench.backends.protocol import Array
 
 
-def sweep(
+def take_bare_turns(
     pending: Pending,
     releaser: Releaser | None,
     useful: Container[Edge] | None,
     stops: Container[Any],
 ) -> None:
     """Give turns for as long as the newest node is bare, and not among `stops`."""
-    totals: dict[Any, Array] = {}  # A waiting node's sum is either here or in the pending.
+    totals: dict[Any, Array] = {}  # A waiting node's sum is either here or in `pending.sums`.
     waiting: list[tuple[int, Any]] = pending.newest_first
     sums: dict[Any, list[Any]] = pending.sums
     wrap, backend = waiting[0][1]._wrap, waiting[0][1].backend
@@ -35,7 +35,7 @@ def sweep(
     while waiting and (node := waiting[0][1]).is_bare and node not in stops:
         heappop(waiting)
         upstream = totals.pop(node) if node in totals else sums.pop(node)[0]._array
-        arrays, rules, position = node.arrays, node._rules, -1
+        arrays, rules, position = node.arrays, node._bare_rules, -1
         for edge in node.next_functions:
             producer, position = edge[0], position + 1
             if producer is None or (useful is not None and edge not in useful):
@@ -46,11 +46,17 @@ def sweep(
                 gradient = rule(node, upstream)
             elif is_arithmetic and len(names) == 1:
                 gradient = rule(node, upstream, (arrays or node._numbers)[names[0]])
-            elif len(names) == 1:
-                gradient = rule(node, wrap(asarray(upstream), backend), node._read(names[0]))._array
             else:
-                tensors = map(node._read, names)
-                gradient = rule(node, wrap(asarray(upstream), backend), *tensors)._array
+                g = wrap(asarray(upstream), backend)
+                if len(names) == 1 and arrays:
+                    result = rule(node, g, wrap(arrays[names[0]], backend))
+                else:
+                    result = rule(node, g, *map(node._read, names))
+                if result is None:
+                    continue
+                gradient = result._array
+                if gradient.dtype is not upstream.dtype or gradient.shape != upstream.shape:
+                    gradient = fit_to_input(node, position, result)._array
 
             if producer in totals:
                 totals[producer] = totals[producer] + gradient

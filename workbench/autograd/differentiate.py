@@ -30,16 +30,16 @@ def backward(
     `.grad` changes only once the whole pass has worked, so an error or an interrupt loses nothing.
     """
     chosen = None if inputs is None else {x._edge(): x for x in _tracked("backward", inputs)}
-    steps = walk(
+    turns = walk(
         seeds_for("backward", tensors, grad_tensors),
         targets=chosen,
         create_graph=create_graph,
         retain_graph=create_graph if retain_graph is None else retain_graph,
-        sweeping=True,
+        unwatched=True,
     )
     arrivals = [
         (receiver, gradient)
-        for node, upstreams, _ in steps
+        for node, upstreams, _ in turns
         for index, gradient in enumerate(upstreams)
         if gradient is not None and (receiver := _receiver(node, index, chosen)) is not None
     ]
@@ -74,7 +74,7 @@ def grad(
         targets=found,
         create_graph=create_graph,
         retain_graph=create_graph if retain_graph is None else retain_graph,
-        sweeping=True,
+        unwatched=True,
     ):
         found.update({(node, i): g for i, g in enumerate(upstreams) if (node, i) in found})
 

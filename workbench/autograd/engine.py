@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.autograd.bare_backward import sweep
+from workbench.autograd.bare_backward import take_bare_turns
 from workbench.autograd.grad_mode import grad_mode
-from workbench.autograd.graph import Edge, GradFn, Gradients, reachable
+from workbench.autograd.graph import Edge, GradFn, Gradients, fit_to_input, reachable
 from workbench.autograd.last_pass import Releaser
 from workbench.autograd.pending import Pending
 from workbench.autograd.variable import is_tensor
 from workbench.backends.array_module import silenced
-from workbench.basics.dtypes import BY_NUMPY
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
 
 
-class Step(NamedTuple):
-    """One node's turn."""
+class Turn(NamedTuple):
+    """What one node received and passed on."""
 
     node: GradFn
     upstreams: Gradients  # What arrived for each output, summed over all of its uses.
@@ -33,13 +32,13 @@ def walk(
     create_graph: bool = False,
     retain_graph: bool = True,
     inspecting: bool = False,
-    sweeping: bool = False,
-) -> Iterator[Step]:
+    unwatched: bool = False,
+) -> Iterator[Turn]:
     """Send each seed gradient down its edge, and yield every node that it reaches.
 
     No `.grad` changes here. With `targets`, only rules on the way to those edges run. An
-    `inspecting` walk may pass released nodes, and stops short at those whose values are gone. A
-    `sweeping` walk is quicker, and is only sure to yield the nodes where a gradient is kept.
+    `inspecting` walk may pass released nodes, and stops short at those whose values are gone. An
+    `unwatched` walk is quicker, and is only sure to yield the nodes where a gradient is kept.
     """
     pending = Pending()
     releaser = None if retain_graph else Releaser()
@@ -49,18 +48,14 @@ def walk(
             pending.add(edge, seed)
     useful = None if targets is None else _edges_leading_to(targets, list(pending.sums))
     stops = {node for node, _ in targets or ()}
-    if useful is not None:  # A sweep would release an output's node that leads to no target.
+    if useful is not None:  # A bare turn would release an output's node that leads to no target.
         stops.update(node for node in pending.sums if useful.isdisjoint(node.next_functions))
 
     while pending.sums:
-        if (
-            sweeping
-            and not create_graph
-            and pending.newest().is_bare
-            and pending.newest() not in stops
-        ):
+        newest = pending.newest()
+        if unwatched and not create_graph and newest.is_bare and newest not in stops:
             with mode:
-                silenced().run(sweep, pending, releaser, useful, stops)
+                silenced().run(take_bare_turns, pending, releaser, useful, stops)
             continue
         node, upstreams = pending.pop_newest()
         edges = node.next_functions
@@ -79,7 +74,7 @@ def walk(
                     releaser.release(node)
                 if node.checkpointed:
                     node.drop_values()
-        yield Step(node, upstreams, gradients)
+        yield Turn(node, upstreams, gradients)
 
 
 def _edges_leading_to(targets: Collection[Edge], roots: list[GradFn]) -> set[Edge]:
@@ -108,27 +103,6 @@ def _run_hooks(node: GradFn, upstreams: list[Tensor | None]) -> None:
 
 def _run_rule(node: GradFn, upstreams: Gradients, needed: list[bool]) -> list[Tensor | None]:
     return [
-        _fit(node, position, gradient) if needed[position] and gradient is not None else None
-        for position, gradient in enumerate(node.backward(upstreams, needed))
+        fit_to_input(node, position, g) if needed[position] and g is not None else None
+        for position, g in enumerate(node.backward(upstreams, needed))
     ]
-
-
-def _fit(node: GradFn, position: int, gradient: Tensor) -> Tensor:
-    """Give a gradient its input's shape and dtype. This is where broadcasting is undone."""
-    producer, index = node.next_functions[position]
-    assert producer is not None
-    shape, dtype, backend = producer.outputs[index]
-    if gradient._backend is not backend:
-        raise RuntimeError(
-            f"{node.name()} returned a gradient on {gradient.device} for input {position}, "
-            f'which is on {backend.name}: move it with .to("{backend.name}")'
-        )
-    if gradient._array.shape != shape:
-        try:
-            gradient = gradient.sum_to_size(shape)
-        except RuntimeError:
-            raise RuntimeError(
-                f"{node.name()} returned a gradient of shape {gradient.shape} for input "
-                f"{position}, which has shape {shape}: return one shaped like the input"
-            ) from None
-    return gradient if gradient._array.dtype == dtype else gradient.to(BY_NUMPY[dtype])

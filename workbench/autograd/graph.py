@@ -13,6 +13,7 @@ from workbench.autograd.grad_mode import state
 from workbench.autograd.saved import Layout, Place, SavedTensors, SavedValue
 from workbench.autograd.source import CallSite, Source, call_site, locate
 from workbench.backends.protocol import Array, Backend, Storage
+from workbench.basics.dtypes import BY_NUMPY
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
@@ -41,7 +42,7 @@ class GradFn:
     released = False
     checkpointed = False  # Its values exist only from a checkpoint's turn until its own.
     ran_on_host = False  # The device has no kernel for this op.
-    is_bare = False  # Its turn may be taken in a `sweep`.
+    is_bare = False  # Its turn may be taken on arrays: see bare_backward.py.
     _hooks: dict[int, list[Hook]] | None = None
     _retainers: dict[int, weakref.ref[Tensor]] | None = None
     _code: CodeType  # The call site, in two parts: a tuple is one more object to collect.
@@ -194,6 +195,27 @@ def reachable(roots: Iterable[GradFn], oldest: int = 0) -> list[GradFn]:
                 found.add(node)
                 stack.append(node)
     return sorted(found, key=lambda node: node.serial_number)
+
+
+def fit_to_input(node: GradFn, position: int, gradient: Tensor) -> Tensor:
+    """Give a gradient its input's shape and dtype. This is where broadcasting is undone."""
+    producer, index = node.next_functions[position]
+    assert producer is not None
+    shape, dtype, backend = producer.outputs[index]
+    if gradient._backend is not backend:
+        raise RuntimeError(
+            f"{node.name()} returned a gradient on {gradient.device} for input {position}, "
+            f'which is on {backend.name}: move it with .to("{backend.name}")'
+        )
+    if gradient._array.shape != shape:
+        try:
+            gradient = gradient.sum_to_size(shape)
+        except RuntimeError:
+            raise RuntimeError(
+                f"{node.name()} returned a gradient of shape {gradient.shape} for input "
+                f"{position}, which has shape {shape}: return one shaped like the input"
+            ) from None
+    return gradient if gradient._array.dtype == dtype else gradient.to(BY_NUMPY[dtype])
 
 
 def or_zeros(gradient: Tensor | None, like: Tensor) -> Tensor:

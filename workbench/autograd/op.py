@@ -14,13 +14,13 @@ from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, GradFn, Gradients
 from workbench.autograd.saved import Layout, Place
 from workbench.autograd.variable import Variable
-from workbench.backends.protocol import Backend, Number, Storage
+from workbench.backends.protocol import Array, Backend, Number, Storage, Unary
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
 
-# A `backward_...` method, the names of the values that it reads, and whether it is just arithmetic.
-_Rule = tuple[Callable[..., "Tensor | None"], tuple[str, ...], bool]
+# A `backward_...` method, and the names of the values that it reads.
+_Rule = tuple[Callable[..., "Tensor | None"], tuple[str, ...]]
 
 
 @dataclass_transform(eq_default=False)
@@ -60,7 +60,7 @@ class Op(GradFn):
             cls.__init__ = object.__init__  # type: ignore[method-assign]  # The quickest there is.
         cls._input_names = _parameters(cls.forward, skip=1) if hasattr(cls, "forward") else ()
         methods = [getattr(cls, f"backward_{name}", None) for name in cls._input_names]
-        cls._rules = tuple(method and _as_rule(method) for method in methods)
+        cls._rules = tuple(method and (method, _parameters(method, skip=2)) for method in methods)
 
     def __call__(self, *inputs: Tensor | Number | None) -> Tensor:
         return self.apply(*inputs)[0]
@@ -117,11 +117,11 @@ class Op(GradFn):
             self.arrays = arrays
 
     @classmethod
-    @functools.lru_cache(maxsize=4096)
+    @functools.cache
     def read_by_rules(cls, needed: tuple[bool, ...]) -> frozenset[str]:
         """The names of what must be saved, if these inputs need gradients."""
         rules = [rule for rule, wanted in zip(cls._rules, needed, strict=False) if rule and wanted]
-        return frozenset(name for _, names, _ in rules for name in names)
+        return frozenset(name for _, names in rules for name in names)
 
     def _read_by_needed_rules(self) -> frozenset[str]:
         edges = self.next_functions[: len(self._rules)]
@@ -215,10 +215,15 @@ def on_tensors(forward: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _as_rule(method: Any) -> _Rule:
-    # Code that names no method and no global can only be using operators, which arrays have too.
-    return method, _parameters(method, skip=2), not method.__code__.co_names
-
-
 def _parameters(method: Callable[..., Any], skip: int) -> tuple[str, ...]:
     return tuple(inspect.signature(method).parameters)[skip:]
+
+
+class UnaryOp(Op):
+    """An op whose forward is one entry in the backend's table of functions."""
+
+    kind = "pointwise"
+    function: ClassVar[Unary]
+
+    def forward(self, input: Array) -> Array:
+        return self.backend.unary(self.function, input)

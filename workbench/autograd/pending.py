@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Pending:
-    """Hands out the newest node first.
+    """The nodes that await their turn, with the sum of what has arrived. The newest goes first.
 
     Whatever uses a value is newer than the node that made it. So when a node is the newest one
     waiting, nothing more can arrive for it.

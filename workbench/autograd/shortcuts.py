@@ -7,7 +7,9 @@ such a call, and build the same node as the long way. They mark it as bare, for 
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -15,7 +17,7 @@ from numpy import asarray
 
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, Edge, next_serial_number
-from workbench.autograd.op import Op
+from workbench.autograd.op import Op, UnaryOp
 from workbench.autograd.source import call_site
 from workbench.autograd.variable import Variable
 from workbench.backends.array_module import silenced
@@ -27,15 +29,40 @@ F = TypeVar("F", bound=Callable[..., Any])
 _ABSENT = object()  # pow names its second operand `exponent`, so that may come among the options.
 
 
-def shortcut(op: type[Op]) -> Callable[[F], F]:
-    """Marks the function that applies a pointwise op with one input and no settings."""
-    return lambda long_way: functools.wraps(long_way)(_unary(op, long_way))  # type: ignore[return-value]
+def shortcut(op: type[Op], arithmetic: bool = False) -> Callable[[F], F]:
+    """Marks the function that applies a pointwise op with one input and no settings.
+
+    `arithmetic` promises that the rule is only + − * / of its arguments and of plain numbers.
+    Arrays have those too, so backward can then spare it the tensors.
+    """
+
+    def decorate(long_way: F) -> F:
+        parameters = inspect.signature(long_way).parameters
+        needs = {
+            'kind = "pointwise"': op.kind == "pointwise",
+            "one input and one output": len(op._input_names) == len(op.output_names) == 1,
+            "no settings": not dataclasses.fields(op),  # type: ignore[arg-type]
+            "a backward_<input> rule alone": all(op._rules) and op.backward is Op.backward,
+            "a function of one argument": len(parameters) == 1,
+        }
+        if unmet := [need for need, is_met in needs.items() if not is_met]:
+            raise TypeError(f"shortcut: {op.__name__} needs {unmet[0]}; leave out the @shortcut")
+        run = _unary(op, long_way, arithmetic)
+
+        def run_by_any_name(*given: Tensor, **named: Tensor) -> Any:
+            return long_way(*given, **named) if named else run(*given)
+
+        return cast(F, functools.wraps(long_way)(run if "input" in parameters else run_by_any_name))
+
+    return decorate
 
 
-def _unary(op: Any, long_way: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
-    function, read, new_node = getattr(op, "function", None), op.read_by_rules((True,)), _maker(op)
+def _unary(op: Any, long_way: Callable[..., Tensor], arithmetic: bool) -> Callable[..., Tensor]:
+    function = op.function if op.forward is UnaryOp.forward else None
+    (input_name,), (output_name,), join = op._input_names, op.output_names, _joiner(op, arithmetic)
+    read = op.read_by_rules((True,))
 
-    def run(input: Tensor) -> Any:
+    def run(input: Tensor) -> Tensor:
         if not isinstance(input, Variable):
             return long_way(input)
         x = input._array if input._alias is None else input._current()._array
@@ -43,25 +70,31 @@ def _unary(op: Any, long_way: Callable[[Tensor], Tensor]) -> Callable[[Tensor], 
         if x.dtype not in backend.bare_dtypes or state.tap:
             return long_way(input)
 
+        node = op()
         if function:
             y = asarray(silenced().run(backend.functions[function], x))
         else:
-            node = op()
-            node.backend = backend
+            node.backend, node._wrap = backend, input._wrap
             y = node.forward(x)
+            if y.dtype != x.dtype or y.shape != x.shape:  # A bare node is laid out as its input.
+                return long_way(input)
         output = input._wrap(y, backend)
         if input._requires_grad and state.recording:
-            node = new_node(output, (input._edge(),))
+            join(node, output, (input._edge(),))
             if read:
-                node.arrays = {"input": x} if "input" in read else {"output": y}
+                node.arrays = arrays = {}
+                if input_name in read:
+                    arrays[input_name] = x
+                if output_name in read:
+                    arrays[output_name] = y
         return output
 
     return _own_copy(run)
 
 
-def binary(op: Any, long_way: F, reflected: bool = False) -> F:
+def binary(op: Any, long_way: F, reflected: bool, arithmetic: bool) -> F:
     """The same for an operator. If it is `reflected`, the tensor stands on the right: `2 - x`."""
-    function, (left, right), new_node = op.function, op._input_names, _maker(op)
+    function, (left, right), join = op.function, op._input_names, _joiner(op, arithmetic)
     reads = [[op.read_by_rules((a, b)) for b in (False, True)] for a in (False, True)]
     read_beside_number = reads[False][True] - {left} if reflected else reads[True][False] - {right}
 
@@ -86,13 +119,13 @@ def binary(op: Any, long_way: F, reflected: bool = False) -> F:
         output = input._wrap(y, backend)
         if (input._requires_grad or (not is_number and other._requires_grad)) and state.recording:
             if not is_number:
-                node = new_node(output, (input._edge(), other._edge()))
+                node = join(op(), output, (input._edge(), other._edge()))
                 read = reads[input._requires_grad][other._requires_grad]
             elif reflected:
-                node = new_node(output, (NO_EDGE, input._edge()))
+                node = join(op(), output, (NO_EDGE, input._edge()))
                 node._numbers, read = {left: a}, read_beside_number
             else:
-                node = new_node(output, (input._edge(), NO_EDGE))
+                node = join(op(), output, (input._edge(), NO_EDGE))
                 node._numbers, read = {right: b}, read_beside_number
             if read:
                 node.arrays = arrays = {}
@@ -107,11 +140,13 @@ def binary(op: Any, long_way: F, reflected: bool = False) -> F:
     return cast(F, _own_copy(run))
 
 
-def _maker(op: type[Op]) -> Callable[[Tensor, tuple[Edge, ...]], Op]:
-    def new_node(output: Tensor, edges: tuple[Edge, ...]) -> Op:
+def _joiner(op: Any, arithmetic: bool) -> Callable[[Op, Tensor, tuple[Edge, ...]], Op]:
+    op._bare_rules = tuple((*rule, arithmetic) for rule in op._rules)  # For bare_backward.py.
+
+    def join(node: Op, output: Tensor, edges: tuple[Edge, ...]) -> Op:
         producer, index = edges[-1] if edges[0] is NO_EDGE else edges[0]
         assert producer is not None
-        output._node = node = op()
+        output._node = node
         output._requires_grad = node.is_bare = True
         node.outputs = producer.outputs[index : index + 1]  # It is laid out as the inputs are.
         node.next_functions, node.backend, node._wrap = edges, output._backend, output._wrap
@@ -119,7 +154,7 @@ def _maker(op: type[Op]) -> Callable[[Tensor, tuple[Edge, ...]], Op]:
         node._code, node._offset = call_site(2)
         return node
 
-    return _own_copy(new_node)
+    return _own_copy(join)
 
 
 def _own_copy(function: F) -> F:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.autograd.op import Op
+from workbench.autograd.op import Op, UnaryOp
 from workbench.autograd.shortcuts import shortcut
 from workbench.backends.protocol import Array
 from workbench.basics.dtypes import bool_
@@ -25,7 +25,7 @@ from workbench.ops.operands import (
     result_type,
     widened,
 )
-from workbench.ops.pointwise import UnaryOp, as_signed
+from workbench.ops.pointwise import as_signed
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor

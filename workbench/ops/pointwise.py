@@ -5,23 +5,14 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, ClassVar
 
-from workbench.autograd.op import Op, on_tensors
+from workbench.autograd.op import Op, UnaryOp, on_tensors
 from workbench.autograd.shortcuts import shortcut
-from workbench.backends.protocol import Array, Unary
 from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import require_tensor
 from workbench.ops.operands import as_floats, widened
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
-
-
-class UnaryOp(Op):
-    kind = "pointwise"
-    function: ClassVar[Unary]
-
-    def forward(self, input: Array) -> Array:
-        return self.backend.unary(self.function, input)
 
 
 def as_signed(caller: str, input: Tensor) -> Tensor:
@@ -41,7 +32,7 @@ class Neg(UnaryOp):
         return -upstream
 
 
-@shortcut(Neg)
+@shortcut(Neg, arithmetic=True)
 def neg(input: Tensor) -> Tensor:
     """−x"""
     return Neg()(as_signed("neg", input))
@@ -56,7 +47,7 @@ class Exp(UnaryOp):
         return upstream * output
 
 
-@shortcut(Exp)
+@shortcut(Exp, arithmetic=True)
 def exp(input: Tensor) -> Tensor:
     """eˣ"""
     return Exp()(as_floats("exp", input))
@@ -86,7 +77,7 @@ class Log(UnaryOp):
         return upstream / input
 
 
-@shortcut(Log)
+@shortcut(Log, arithmetic=True)
 def log(input: Tensor) -> Tensor:
     """The natural logarithm."""
     return Log()(as_floats("log", input))
@@ -101,7 +92,7 @@ class Log1p(UnaryOp):
         return upstream / (1 + input)
 
 
-@shortcut(Log1p)
+@shortcut(Log1p, arithmetic=True)
 def log1p(input: Tensor) -> Tensor:
     """log(1 + x), accurate near 0."""
     return Log1p()(as_floats("log1p", input))
@@ -154,7 +145,7 @@ class Sqrt(UnaryOp):
         return upstream / (2 * output)
 
 
-@shortcut(Sqrt)
+@shortcut(Sqrt, arithmetic=True)
 def sqrt(input: Tensor) -> Tensor:
     """√x"""
     return Sqrt()(as_floats("sqrt", input))
@@ -197,7 +188,7 @@ class Sigmoid(UnaryOp):
         return upstream * output * (1 - output)
 
 
-@shortcut(Sigmoid)
+@shortcut(Sigmoid, arithmetic=True)
 def sigmoid(input: Tensor) -> Tensor:
     """1 / (1 + e⁻ˣ)"""
     return Sigmoid()(as_floats("sigmoid", input))

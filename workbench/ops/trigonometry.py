@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from workbench.autograd.op import UnaryOp
 from workbench.autograd.shortcuts import shortcut
 from workbench.ops.arguments import require_tensor
 from workbench.ops.arithmetic import BinaryOp
 from workbench.ops.operands import as_floats, pair
-from workbench.ops.pointwise import UnaryOp
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
@@ -54,7 +54,7 @@ class Tan(UnaryOp):
         return upstream * (1 + output * output)
 
 
-@shortcut(Tan)
+@shortcut(Tan, arithmetic=True)
 def tan(input: Tensor) -> Tensor:
     """The tangent of an angle in radians."""
     return Tan()(as_floats("tan", input))
@@ -99,7 +99,7 @@ class Atan(UnaryOp):
         return upstream / (1 + input * input)
 
 
-@shortcut(Atan)
+@shortcut(Atan, arithmetic=True)
 def atan(input: Tensor) -> Tensor:
     """The inverse tangent."""
     return Atan()(as_floats("atan", input))
@@ -172,7 +172,7 @@ class Tanh(UnaryOp):
         return upstream * (1 - output * output)
 
 
-@shortcut(Tanh)
+@shortcut(Tanh, arithmetic=True)
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
     return Tanh()(as_floats("tanh", input))

@@ -59,10 +59,11 @@ def _reflected(function: Callable[[Any, Any], Tensor]) -> Operator:
     return lambda self, other: function(as_operand(function.__name__, other, self), self)
 
 
-def _operator(name: str, op: type[Op], function: Operator) -> Operator:
+def _operator(name: str, op: type[Op], function: Operator, is_arithmetic: bool = True) -> Operator:
     """The short way to `function`, under a name by which `help` and pickle can find it."""
     reflected = name.startswith("__r")
-    method = shortcuts.binary(op, _reflected(function) if reflected else function, reflected)
+    long_way = _reflected(function) if reflected else function
+    method = shortcuts.binary(op, long_way, reflected, is_arithmetic)
     method.__module__, method.__name__, method.__qualname__ = __name__, name, f"Tensor.{name}"
     method.__doc__ = None if reflected else function.__doc__
     return method
@@ -241,7 +242,7 @@ class Tensor(Exportable):
     __sub__ = _operator("__sub__", arithmetic.Sub, arithmetic.sub)
     __mul__ = _operator("__mul__", arithmetic.Mul, arithmetic.mul)
     __truediv__ = _operator("__truediv__", arithmetic.Div, arithmetic.div)
-    __pow__ = _operator("__pow__", arithmetic.Pow, arithmetic.pow)
+    __pow__ = _operator("__pow__", arithmetic.Pow, arithmetic.pow, is_arithmetic=False)
     __radd__ = _operator("__radd__", arithmetic.Add, arithmetic.add)
     __rsub__ = _operator("__rsub__", arithmetic.Sub, arithmetic.sub)
     __rmul__ = _operator("__rmul__", arithmetic.Mul, arithmetic.mul)
