@@ -290,3 +290,10 @@ def test_progress_follows_the_latest_answer(capsys):
 def test_an_unknown_exercise_is_refused(number, words):
     with pytest.raises(ValueError, match=words):
         check(number, 1)
+
+
+def test_a_hint_follows_the_cause_of_an_error_and_not_its_words():
+    def descend_badly(*arguments):
+        raise RuntimeError("a leaf fell")
+
+    assert check("8.1", descend_badly).hint.startswith("It raises RuntimeError: a leaf fell.")

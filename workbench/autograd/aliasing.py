@@ -16,13 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd.grad_mode import grad_mode, state
+from workbench.autograd.misuse import Misuse
 from workbench.backends.protocol import Array
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
 
 
-class View(Protocol):
+class ViewOp(Protocol):
     """An op whose result is a rearrangement of its input."""
 
     def __call__(self, input: Tensor, /) -> Tensor: ...
@@ -45,7 +46,7 @@ class Route:
     """A chain of views, last one first. None is the empty chain."""
 
     previous: Route | None
-    new_view: Callable[[], View]  # Not the op itself, which is a node and would hold its graph.
+    new_view: Callable[[], ViewOp]  # Not the op itself, which is a node and would hold its graph.
     layout: NDArray[Any] | None = None
 
 
@@ -59,7 +60,7 @@ class Alias:
     base: tuple[Tensor, Alias] | None = None
 
 
-def take_view(input: Tensor, new_view: Callable[[], View]) -> Tensor:
+def take_view(input: Tensor, new_view: Callable[[], ViewOp]) -> Tensor:
     result = new_view()(input)
     alias = _alias_of(input)
     base = (alias.base or (input, alias)) if state.recording else None
@@ -94,7 +95,7 @@ def write(caller: str, tensor: Tensor, value: Tensor) -> None:
     """Rebind `tensor`, and all of its aliases, to a value of the same shape, dtype and device."""
     owner, since = _owner(tensor)
     if state.recording and owner.requires_grad and owner.is_leaf:
-        raise RuntimeError(
+        raise Misuse.LEAF_RULE.error(
             f"{caller}: a leaf that requires grad, or a view of one, cannot change in place while "
             "the graph is recorded. Put the update under `with wb.no_grad():`, or work on a clone()"
         )

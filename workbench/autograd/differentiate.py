@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from workbench.autograd.engine import walk
 from workbench.autograd.grad_mode import grad_mode
 from workbench.autograd.graph import AccumulateGrad, Edge, GradFn
+from workbench.autograd.misuse import Misuse
 from workbench.autograd.variable import is_tensor
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def _tracked(caller: str, tensors: Tensors) -> list[Tensor]:
         if not is_tensor(x):
             raise TypeError(f"{caller}: expected tensors, got {type(x).__name__}")
         if not x.requires_grad:
-            raise RuntimeError(
+            raise Misuse.NO_GRAPH.error(
                 f"{caller}: a tensor of shape {x.shape} does not require grad and has no grad_fn. "
                 "Create the inputs with requires_grad=True, and compute outside no_grad()"
             )

@@ -10,6 +10,7 @@ from types import CodeType, MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.autograd.grad_mode import state
+from workbench.autograd.misuse import Misuse
 from workbench.autograd.saved import Layout, Place, SavedTensors, SavedValue
 from workbench.autograd.source import CallSite, Source, call_site, locate
 from workbench.backends.protocol import Array, Backend, Storage
@@ -211,7 +212,7 @@ def fit_to_input(node: GradFn, position: int, gradient: Tensor) -> Tensor:
         try:
             gradient = gradient.sum_to_size(shape)
         except RuntimeError:
-            raise RuntimeError(
+            raise Misuse.GRADIENT_SHAPE.error(
                 f"{node.name()} returned a gradient of shape {gradient.shape} for input "
                 f"{position}, which has shape {shape}: return one shaped like the input"
             ) from None

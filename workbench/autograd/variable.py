@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard, cast
 from workbench.autograd import aliasing
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, AccumulateGrad, Edge, GradFn, Hook
+from workbench.autograd.misuse import Misuse
 from workbench.autograd.saved import Layout
 from workbench.autograd.source import warn
 from workbench.backends.protocol import Array, Backend, Number
@@ -63,7 +64,9 @@ class Variable:
                 "write 1.0 for 1, or pass dtype=wb.float32"
             )
         if not this.is_leaf and not requires_grad:
-            raise RuntimeError("requires_grad can be turned off only on a leaf: use .detach()")
+            raise Misuse.LEAF_RULE.error(
+                "requires_grad can be turned off only on a leaf: use .detach()"
+            )
         if requires_grad and not self._requires_grad and self._alias is not None:
             self._alias.base = None  # Gradients now end here, not at what this is a view of.
         self._requires_grad = bool(requires_grad)
@@ -151,7 +154,9 @@ class Variable:
         this = self._current()
         if (this.shape, this.dtype, this.device) != (values.shape, values.dtype, values.device):
             if not self.is_leaf:
-                raise RuntimeError("only a leaf's data can change in shape, dtype or device")
+                raise Misuse.LEAF_RULE.error(
+                    "only a leaf's data can change in shape, dtype or device"
+                )
             self._accumulator = self._grad = None
         self._array, self._backend = values._current()._array, values._backend
         aliasing.share(values, this)

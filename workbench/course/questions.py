@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
@@ -11,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.side_effects import describe
+from workbench.autograd.misuse import Misuse
 from workbench.grading import Feedback
-from workbench.grading.judging import neutral_settings
+from workbench.grading.flaws import Flaw, close, filled_in, is_about, require
+from workbench.grading.judging import judgement_of, neutral_settings
 from workbench.tensors.tensor import Tensor
 
-Function = Callable[..., Any]
-
-
-class Hint(Exception):
-    """Raised by a judge when the answer is wrong."""
+Formula = Callable[..., Any]
+EXACT = 1e-9  # All but the rounding of float64 arithmetic.
+UNCHANGED = 1e-12  # Adding a step and taking it off again leaves some rounding.
+NEARLY = 2e-3  # A constant typed to three digits may be this far off.
 
 
 class Question:
-    """Made from a judge: a function that returns if the answer is right, or else raises a Hint."""
+    """Made from a judge: a function that returns if the answer is right, or else raises a Flaw."""
 
     def __init__(self, judge: Callable[[Any], None]) -> None:
         self._judge = judge
@@ -32,36 +31,29 @@ class Question:
     def check(self, answer: Any) -> Feedback:
         try:
             with neutral_settings(), np.errstate(all="ignore"):
-                self._judge(_filled_in(answer))
-        except NotImplementedError:
-            return Feedback("", "not attempted")
-        except Hint as hint:
-            return Feedback("", "fail", str(hint))
-        except Exception as error:  # A traceback would print the judge's code, and so the answer.
-            return Feedback("", "fail", f"It raises {describe(error)}.{_line_of(answer, error)}")
+                self._judge(filled_in(answer))
+        except Exception as error:
+            found = judgement_of(error)
+            return Feedback("", found.verdict, found.hint if found.verdict == "fail" else "")
         return Feedback("", "pass")
 
 
-def require(condition: object, hint: str) -> None:
-    if not condition:
-        raise Hint(hint)
-
-
 @contextmanager
-def hinting(hint: str, words: str, *kinds: type[Exception]) -> Iterator[None]:
-    """Turn an error of these kinds into the hint, if its message has the words."""
+def hinting(hints: Mapping[Misuse | type, str]) -> Iterator[None]:
+    """Turn an error into the hint for its cause: a misuse, or a stray value of some type."""
     try:
         yield
-    except kinds as error:
-        if words not in str(error):
-            raise
-        raise Hint(hint) from error
+    except (AttributeError, RuntimeError, TypeError) as error:
+        for cause, hint in hints.items():
+            if cause.caused(error) if isinstance(cause, Misuse) else is_about(cause, error):
+                raise Flaw(hint) from error
+        raise
 
 
 def result_of(answer: Any, *arguments: Any) -> Any:
     """Call a student's function, which must return something."""
     require(callable(answer), "Give the function itself to check, without calling it.")
-    result = _filled_in(answer(*arguments))
+    result = filled_in(answer(*arguments))
     require(result is not None, "It returns None. Is a `return` missing?")
     return result
 
@@ -69,7 +61,7 @@ def result_of(answer: Any, *arguments: Any) -> Any:
 def tensor_from(answer: Any, *arguments: Any) -> Tensor:
     result = result_of(answer, *arguments)
     if not isinstance(result, Tensor):
-        raise Hint(f"Return a tensor, and not this {type(result).__name__}.")
+        raise Flaw(f"Return a tensor, and not this {type(result).__name__}.")
     return result
 
 
@@ -87,18 +79,11 @@ def is_float32(number: Any) -> bool:
     return bool(np.asarray(number).dtype == np.float32)
 
 
-def close(found: Any, expected: Any, tolerance: float = 1e-5) -> bool:
-    """Whether the shapes are equal, and the values too, relative to the largest."""
-    found, expected = np.asarray(found, float), np.asarray(expected, float)
-    allowed = tolerance * np.abs(expected).max()
-    return found.shape == expected.shape and bool((np.abs(found - expected) <= allowed).all())
-
-
 def numbers(
     right: float | tuple[float, ...],
     wrong: Mapping[Any, str],
     otherwise: str,
-    tolerance: float = 1e-9,
+    tolerance: float = EXACT,
 ) -> Question:
     """Ask for a number, or a tuple of them. `wrong` has a hint for each likely wrong value."""
 
@@ -110,16 +95,17 @@ def numbers(
             return
         for value, hint in wrong.items():
             require(not close(found, value, tolerance), hint)
-        require(not close(found, right, 10 * tolerance), "Close. Give three digits, rounded.")
-        raise Hint(otherwise)
+        is_a_digit_short = close(found, right, 10 * tolerance)
+        require(not is_a_digit_short, "Close. Give three digits, rounded.")
+        raise Flaw(otherwise)
 
     return Question(judge)
 
 
 def formula(
-    right: Function,
+    right: Formula,
     cases: Callable[[], Iterable[Sequence[Any]]],
-    wrong: Iterable[tuple[Function, str]],
+    wrong: Iterable[tuple[Formula, str]],
     otherwise: str,
 ) -> Question:
     """Ask for a function. One that fails just as a function in `wrong` does gets its hint."""
@@ -129,7 +115,7 @@ def formula(
             given = copy.deepcopy(case)
             found, expected = result_of(answer, *given), right(*case)
             for before, after in zip(case, given, strict=True):
-                is_kept = not isinstance(before, np.ndarray) or close(after, before, 1e-12)
+                is_kept = not isinstance(before, np.ndarray) or close(after, before, UNCHANGED)
                 require(is_kept, "It changes the caller's array. Work on a copy.")
             is_several = isinstance(found, tuple) and not np.ndim(expected)
             require(not is_several, "It returns a tuple. Return one value.")
@@ -139,8 +125,8 @@ def formula(
                 require(not close(found, mistaken(*case)), hint)
             shape, wanted = np.shape(found), np.shape(expected)
             require(shape == wanted, f"It gives shape {shape} for {wanted}. {otherwise}")
-            require(not close(found, expected, 2e-3), "Close. Is a constant in it rounded?")
-            raise Hint(otherwise)
+            require(not close(found, expected, NEARLY), "Close. Is a constant in it rounded?")
+            raise Flaw(otherwise)
 
     return Question(judge)
 
@@ -149,7 +135,7 @@ def _number(given: Any) -> float:
     if isinstance(given, Tensor | np.ndarray) and np.prod(given.shape) == 1:
         return float(given.item())
     if not isinstance(given, Real):
-        raise Hint(f"Give a number, and not this {type(given).__name__}.")
+        raise Flaw(f"Give a number, and not this {type(given).__name__}.")
     return float(given)
 
 
@@ -168,15 +154,3 @@ def _names_in(function: Any, seen: set[CodeType]) -> set[str]:
         if inspect.isfunction(called) and called.__globals__ is function.__globals__:
             names |= _names_in(called, seen)
     return names
-
-
-def _filled_in(answer: Any) -> Any:
-    if any(each is ... for each in (answer if isinstance(answer, tuple) else [answer])):
-        raise NotImplementedError
-    return answer
-
-
-def _line_of(answer: Any, error: Exception) -> str:
-    file = getattr(getattr(answer, "__code__", None), "co_filename", None)
-    frames = [x for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
-    return f"\nLine {frames[-1].lineno}: {frames[-1].line}" if frames else ""

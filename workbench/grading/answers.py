@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from workbench.autograd import Function
 from workbench.checks import Report, gradcheck
+from workbench.checks.diagnosis.explanation import _second_order
+from workbench.checks.report import Diagnosis, Row
 from workbench.grading.arrays import (
     Convert,
     float_arrays,
@@ -22,6 +24,7 @@ from workbench.grading.arrays import (
     to_torch,
     to_workbench,
 )
+from workbench.grading.flaws import Flaw, filled_in
 from workbench.grading.inputs import Arrays
 from workbench.grading.reference import Reference
 
@@ -29,14 +32,6 @@ Form: TypeAlias = Literal["backward", "Function", "forward"]
 FORMS: tuple[Form, ...] = ("backward", "Function", "forward")
 _SAYS_BACKWARD = re.compile(r"backward|bwd|vjp|(^|_)grad(ient)?s?($|_)", re.IGNORECASE)
 _SAYS_UPSTREAM = re.compile(r"g|d_?(y|out\w*)|grad\w*|upstream\w*")
-
-
-class Flaw(Exception):
-    """Something wrong with an answer that takes no finite differences to see."""
-
-    def __init__(self, mistake: str, hint: str) -> None:
-        super().__init__(hint)
-        self.mistake = mistake
 
 
 class Reading(ABC):
@@ -52,18 +47,18 @@ class Reading(ABC):
     @abstractmethod
     def check(self, arrays: Arrays, order: int) -> Report: ...
 
-    def reworded(self, diagnosis: str) -> str:
-        return diagnosis
+    def hint(self, diagnosis: Diagnosis, row: Row) -> str:
+        return diagnosis.message
 
 
 class Differentiable(Reading):
     def run(self, arrays: Arrays) -> Arrays:
         inputs = self.reference.tracked(self.convert, arrays)
-        outputs = listed(_filled_in("It", self._watched()(*[x.clone() for x in inputs])))
+        outputs = listed(_not_none("It", self._watched()(*[x.clone() for x in inputs])))
         if not all(hasattr(y, "requires_grad") for y in outputs):
             kinds = ", ".join(type(y).__name__ for y in outputs)
             hint = f"It returns {kinds}. Return a tensor, computed from the inputs in tensor ops."
-            raise Flaw("not a tensor", hint)
+            raise Flaw(hint, "not a tensor")
         if totals := [y.sum() for y in outputs if y.requires_grad]:
             library = sys.modules["torch" if self.convert is to_torch else "workbench"]
             leaves = [x for x in inputs if x.requires_grad]
@@ -81,7 +76,7 @@ class Differentiable(Reading):
 
         def watch(name: str) -> Any:
             rule = getattr(self.answer, name)
-            return staticmethod(lambda *given: _filled_in(f"Its {name}", rule(*given)))
+            return staticmethod(lambda *given: _not_none(f"Its {name}", rule(*given)))
 
         names = [name for name in dir(self.answer) if name in ("forward", "backward")]
         rules: dict[str, Any] = {name: watch(name) for name in names}
@@ -102,16 +97,20 @@ class Backward(Reading):
             return gradcheck(self.reference, *inputs, backward=self._on_arrays)
         if self.convert is not to_workbench:
             raise Flaw(
-                "second-order",
                 "The first derivative is right, but the backward pass must be differentiable "
                 "too: write it in workbench's tensor ops.",
+                "second-order",
             )
+        for x, name in zip(inputs, self.reference.names, strict=True):
+            x.name = name
         return gradcheck(self._as_function().apply, *inputs, order=2)
 
-    def reworded(self, diagnosis: str) -> str:
-        """Without the names of the Function that `check` made, which the student never saw."""
-        text = re.sub(r"^In AnswerBackward.*?, (\w)", lambda found: found[1].upper(), diagnosis)
-        return re.sub(r"\binput_(\d+)", lambda found: self.reference.names[int(found[1])], text)
+    def hint(self, diagnosis: Diagnosis, row: Row) -> str:
+        """The diagnosis would name the Function that `check` made, which the student never saw."""
+        if row.order == 1:
+            return diagnosis.message
+        finding = _second_order(row).message
+        return f"{finding[0].upper()}{finding[1:]}."
 
     def _on_arrays(self, *arguments: Any) -> list[NDArray[Any] | None]:
         *arrays, upstream = arguments
@@ -140,7 +139,7 @@ class Backward(Reading):
 
     def _gradients(self, arrays: Arrays, result: Any) -> list[Any]:
         """One for each input, with None for those that are held fixed."""
-        given, names = listed(_filled_in("It", result)), self.reference.names
+        given, names = listed(_not_none("It", result)), self.reference.names
         floats = [i for i, is_free in enumerate(self.reference.is_free) if is_free]
         if isinstance(result, list) and len(floats) == 1 and len(given) not in (1, len(arrays)):
             given = [result]  # One gradient, built element by element.
@@ -149,17 +148,17 @@ class Backward(Reading):
         if len(given) != len(floats):
             wanted = ", ".join(names[i] for i in floats)
             hint = f"Return one gradient for each of {wanted}. It returns {len(given)}."
-            raise Flaw("gradient count", hint)
+            raise Flaw(hint, "gradient count")
         gradients = dict(zip(floats, given, strict=True))
         for i, g in gradients.items():
             if g is not None and on_host(g).dtype.kind not in "fiub":
                 hint = f"The gradient for {names[i]} must be real numbers, and is {g!r:.40}."
-                raise Flaw("not an array", hint)
+                raise Flaw(hint, "not an array")
             if g is not None and (shape := on_host(g).shape) != arrays[i].shape:
                 raise Flaw(
-                    "gradient shape",
                     f"The gradient for {names[i]} has shape {shape}, but {names[i]} has shape "
                     f"{arrays[i].shape}. A gradient is shaped like its input.",
+                    "gradient shape",
                 )
         return [gradients.get(i) for i in range(len(arrays))]
 
@@ -168,7 +167,7 @@ def readings_of(
     answer: Any, name: str, reference: Reference, forms: Collection[Form]
 ) -> list[Reading]:
     """Nothing declares which arrays a function is written for, so there may be several."""
-    _filled_in("It", answer, "is")
+    _not_none("It", answer, "is")
     owner = getattr(answer, "__self__", None)
     if getattr(answer, "__name__", "") == "apply" and _is_function(owner):
         answer = owner
@@ -183,7 +182,7 @@ def readings_of(
         if "backward" in forms and _SAYS_BACKWARD.search(name):
             forms = ["backward"]
         raise Flaw(
-            "wrong form", f"The answer must be {', or '.join(map(ways.__getitem__, forms))}."
+            f"The answer must be {', or '.join(map(ways.__getitem__, forms))}.", "wrong form"
         )
     if form == "backward":
         # The likelier comes first: x.std() runs on both, and means two things.
@@ -239,10 +238,7 @@ def _parameters(function: Any) -> list[str]:
         return []
 
 
-def _filled_in(subject: str, result: Any, verb: str = "returns") -> Any:
-    values = listed(result)
-    if any(value is ... or value is NotImplemented for value in values):
-        raise NotImplementedError("Replace the ... with your code.")
-    if all(value is None for value in values):
+def _not_none(subject: str, result: Any, verb: str = "returns") -> Any:
+    if all(value is None for value in listed(filled_in(result))):
         raise NotImplementedError(f"{subject} {verb} None.")
     return result

@@ -108,7 +108,8 @@ class Exercise:
             if found.behaves_as(judgement):
                 mistake, hint = known.name, known.hint or hint
                 break
-        return Feedback(self.name, found.verdict, hint, mistake, found.report)
+        undefined = found.error.name if type(found.error) is NameError else None
+        return Feedback(self.name, found.verdict, hint, mistake, found.report, undefined)
 
     def __repr__(self) -> str:
         return f"<Exercise {self.name}>"

@@ -32,6 +32,7 @@ class Feedback:
     hint: str = ""
     mistake: str = ""  # A known wrong answer's name, a diagnosis's kind, or the like.
     report: Report | None = None  # The gradient check that decided, if it came to one.
+    undefined: str | None = None  # A name that the answer read, and that nothing defines.
 
     def __bool__(self) -> bool:
         __tracebackhide__ = True  # pytest then points at the caller's line.

@@ -4,14 +4,15 @@ import io
 import linecache
 import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
-from types import TracebackType
+from types import EllipsisType, TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.autograd import enable_grad
+from workbench.autograd.misuse import Misuse
 from workbench.basics.placement import get_default_device, set_default_device
 from workbench.checks import Report
 from workbench.checks.report import Comparison
@@ -19,7 +20,6 @@ from workbench.checks.side_effects import describe
 from workbench.frameworks.isolation import isolated
 from workbench.grading.answers import (
     Backward,
-    Flaw,
     Form,
     Reading,
     readings_of,
@@ -27,6 +27,7 @@ from workbench.grading.answers import (
 )
 from workbench.grading.arrays import listed
 from workbench.grading.feedback import Verdict
+from workbench.grading.flaws import CLOSE, FILL_IN, Flaw, close, is_about
 from workbench.grading.inputs import Arrays, with_floats_in
 from workbench.grading.reference import Reference
 
@@ -65,7 +66,7 @@ class Judge:
         try:
             readings = readings_of(answer, self.name, self.reference, forms)
         except (Flaw, NotImplementedError) as error:
-            return _from_error(error)
+            return judgement_of(error)
         found: list[Judgement] = []
         with neutral_settings():
             for reading in readings:
@@ -97,16 +98,20 @@ class Judge:
     def _try(self, reading: Reading, arrays: Arrays, order: int, is_heard: bool) -> Judgement:
         """A print in the answer is heard once, and not for each of the checker's many calls."""
         try:
-            with _muted(not is_heard):
+            with nullcontext() if is_heard else redirect_stdout(_Sink()):
                 values = reading.run(arrays)
             if mismatch := _mismatch(values, listed(self.reference(*arrays))):
                 return Judgement("fail", "forward value", mismatch, behaviour=values)
-            with _muted(True):
+            with redirect_stdout(_Sink()):
                 return _from_report(reading.check(arrays, order), reading)
         except MemoryError:  # That says nothing about the gradient.
             raise
         except Exception as error:
-            return _from_error(error)
+            if is_about(EllipsisType, error) and not isinstance(error, IndexError | Flaw):
+                return Judgement("not attempted", hint=FILL_IN)
+            if Misuse.GRADIENT_SHAPE.caused(error):
+                return Judgement("fail", "gradient shape", f"{error}.")
+            return judgement_of(error)
         except SystemExit:
             return Judgement("fail", "exits", "It calls exit(). Return the result instead.")
 
@@ -128,15 +133,6 @@ class _Sink(io.StringIO):
         return len(text)
 
 
-@contextmanager
-def _muted(is_muted: bool) -> Iterator[None]:
-    if is_muted:
-        with redirect_stdout(_Sink()):
-            yield
-    else:
-        yield
-
-
 def _from_report(report: Report, reading: Reading) -> Judgement:
     row = next(row for row in report.rows if row.verdict == report.verdict)
     if report.verdict == "pass":
@@ -153,7 +149,7 @@ def _from_report(report: Report, reading: Reading) -> Judgement:
     if report.diagnosis is None:
         hint = f"This is not marked wrong, but {row.reason}. {row.advice}."
         return Judgement("inconclusive", hint=hint, report=report)
-    hint = reading.reworded(report.diagnosis.message)
+    hint = reading.hint(report.diagnosis, row)
     gradients = [each.analytic for each in row.comparisons]
     return Judgement("fail", report.diagnosis.kind, hint, report, gradients)
 
@@ -162,15 +158,12 @@ def _is_needlessly_infinite(gradients: Comparison) -> bool:
     return bool((np.isfinite(gradients.numeric) & ~np.isfinite(gradients.analytic)).any())
 
 
-def _from_error(error: Exception) -> Judgement:
+def judgement_of(error: Exception) -> Judgement:
+    """A traceback would print the judge's code, and so perhaps the answer."""
     if isinstance(error, Flaw):
         return Judgement("fail", error.mistake, str(error))
     if isinstance(error, NotImplementedError):
         return Judgement("not attempted", hint=str(error))
-    if "ellipsis" in str(error).lower() and not isinstance(error, IndexError):
-        return Judgement("not attempted", hint="Replace the ... with your code.")
-    if isinstance(error, RuntimeError) and "returned a gradient of shape" in str(error):
-        return Judgement("fail", "gradient shape", f"{error}.")
     hint = f"It raises {describe(error):.300}."
     if own := _own_entries(error):
         file, line = own[-1].tb_frame.f_code.co_filename, own[-1].tb_lineno
@@ -220,8 +213,4 @@ def _mismatch(values: Arrays, expected: Arrays) -> str | None:
 
 
 def _agree(ours: Any, theirs: Any) -> bool:
-    size = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-    return bool(
-        ours.shape == theirs.shape
-        and np.allclose(ours, theirs, ROUNDING / 10, ROUNDING / 10 * size, equal_nan=True)
-    )
+    return close(ours, theirs, of_each=CLOSE)

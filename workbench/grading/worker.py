@@ -75,9 +75,10 @@ def _copy_here(folder: Path) -> None:
 def _result(
     exercise: Exercise, execution: Execution, cells: list[Cell], exercise_file: Path
 ) -> dict[str, str]:
-    name, names = exercise.name, execution.names
+    name, names, undefined = exercise.name, execution.names, None
     if name in names and not _is_from(exercise_file, names[name]):
         feedback = exercise.check(names[name])
+        undefined = feedback.undefined
         found = {"verdict": feedback.verdict, "mistake": feedback.mistake, "hint": feedback.hint}
     else:
         hint = f"Nothing is named {name}."
@@ -92,9 +93,9 @@ def _result(
         lost = [each for each in execution.mishaps if defines(each.source, name)]
         if not lost and name not in names and cells and cells[0].number is None:
             lost = [each for each in execution.mishaps if each.mistake in ("syntax error", "exits")]
-    elif missing := re.match(r"It raises NameError: name '(\w+)'", found["hint"]):
+    elif undefined:
         # What it needs may have failed only here, as an import of a package that is not installed.
-        lost = [x for x in execution.mishaps if _would_bind(x.source, missing[1])]
+        lost = [x for x in execution.mishaps if _would_bind(x.source, undefined)]
     if lost:
         return {"verdict": "error", "mistake": lost[-1].mistake, "hint": f"{lost[-1].message}."}
     if found["mistake"] == "raises ModuleNotFoundError":

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.course.questions import Hint, Question, close, numbers, require, result_of
+from workbench.course.questions import Question, numbers, result_of
 from workbench.grading import Exercise
+from workbench.grading.flaws import Flaw, close, require
 
 BY_HAND = numbers(
     (48, 28),
@@ -41,7 +42,7 @@ def unbroadcast(answer: Any) -> None:
         averaged = expected * operand.numel() / upstream.numel()
         if not close(found, expected):
             require(not close(found, averaged), f"{case}, it averages. Arrows that meet are added.")
-            raise Hint(f"{case}, the shape is right but not the values. Every copy adds its share.")
+            raise Flaw(f"{case}, the shape is right but not the values. Every copy adds its share.")
 
 
 MATMUL_BACKWARD = Exercise(

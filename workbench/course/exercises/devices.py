@@ -7,17 +7,9 @@ import numpy as np
 import workbench as wb
 from workbench.backends.cpu.backend import CpuBackend
 from workbench.backends.registry import substitute
-from workbench.course.questions import (
-    Hint,
-    Question,
-    close,
-    is_float32,
-    require,
-    require_without,
-    result_of,
-    tensor_from,
-)
+from workbench.course.questions import Question, is_float32, require_without, result_of, tensor_from
 from workbench.grading import Exercise
+from workbench.grading.flaws import Flaw, close, require
 
 
 class _Elsewhere(CpuBackend):
@@ -48,7 +40,7 @@ def _require_that_it_stays(answer: Any, device: str, in_words: str) -> None:
     try:
         found = answer(wb.ones(4, device=device))
     except RuntimeError as error:
-        raise Hint(hint) from error
+        raise Flaw(hint) from error
     require(found.device == device, hint)
 
 

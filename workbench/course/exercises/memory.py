@@ -6,8 +6,9 @@ from collections import Counter
 from typing import Any
 
 import workbench as wb
-from workbench.course.questions import Hint, Question, close, numbers, require, result_of
+from workbench.course.questions import Question, numbers, result_of
 from workbench.grading import Exercise, Feedback
+from workbench.grading.flaws import Flaw, close, require
 from workbench.tensors.tensor import Tensor
 
 
@@ -71,7 +72,7 @@ def run_frugally(answer: Any) -> None:
         try:
             run = wb.record(found.sum())
         except RuntimeError as error:
-            raise Hint(late) from error
+            raise Flaw(late) from error
         require(close(run.nodes[0].grad, gradient), late)
         require(max(calls.values()) <= 2, "Some layers ran more than twice.")
 

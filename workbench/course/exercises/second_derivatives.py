@@ -3,16 +3,10 @@
 from typing import Any
 
 import workbench as wb
-from workbench.course.questions import (
-    Question,
-    close,
-    formula,
-    hinting,
-    require,
-    require_without,
-    result_of,
-)
+from workbench.autograd.misuse import Misuse
+from workbench.course.questions import Question, formula, hinting, require_without, result_of
 from workbench.grading import Exercise
+from workbench.grading.flaws import close, require
 from workbench.tensors.tensor import Tensor
 
 QUOTIENT_TANGENT = formula(
@@ -55,10 +49,7 @@ def hessian_times(answer: Any) -> None:
     hessian, gradient = wb.func.hessian(f)(x), wb.func.grad(f)(x)
     no_graph = "The gradient has no graph. Ask the first call to create one."
     a_tuple = "grad returns a tuple. Take its first element, after each call."
-    with (
-        hinting(no_graph, "require grad", RuntimeError),
-        hinting(a_tuple, "tuple", TypeError, AttributeError),
-    ):
+    with hinting({Misuse.NO_GRAPH: no_graph, tuple: a_tuple}):
         found = result_of(answer, f, x, v)
     require(not isinstance(found, tuple), "grad returns a tuple. Take its first element.")
     for mistaken, hint in [

@@ -4,16 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.course.questions import (
-    Question,
-    close,
-    is_float32,
-    numbers,
-    require,
-    require_without,
-    result_of,
-)
+from workbench.course.questions import Question, is_float32, numbers, require_without, result_of
 from workbench.grading import Exercise
+from workbench.grading.flaws import close, require
 from workbench.tensors.tensor import Tensor
 
 MEAN_BACKWARD = Exercise(

@@ -3,15 +3,9 @@
 from typing import Any
 
 import workbench as wb
-from workbench.course.questions import (
-    Question,
-    close,
-    formula,
-    hinting,
-    require,
-    require_without,
-    tensor_from,
-)
+from workbench.autograd.misuse import Misuse
+from workbench.course.questions import Question, formula, hinting, require_without, tensor_from
+from workbench.grading.flaws import close, filled_in, require
 from workbench.tensors.tensor import Tensor
 
 
@@ -22,12 +16,8 @@ def descend(answer: Any) -> None:
     def step() -> list[float]:
         recorded = "The update must not be recorded. Make it under wb.no_grad()."
         no_grad_yet = "A .grad is None until backward() has run. Call that before you use one."
-        with (
-            hinting(recorded, "leaf", RuntimeError),
-            hinting(no_grad_yet, "NoneType", TypeError, AttributeError),
-        ):
-            if answer([a, b], lambda: a.square().sum() + b.square(), 0.125) is ...:
-                raise NotImplementedError
+        with hinting({Misuse.LEAF_RULE: recorded, type(None): no_grad_yet}):
+            filled_in(answer([a, b], lambda: a.square().sum() + b.square(), 0.125))
         return [*a.tolist(), b.item()]
 
     found = step()
