@@ -1,6 +1,5 @@
 """The graph, the backward pass and grad mode."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from workbench.autograd.differentiate import backward, grad
@@ -30,5 +29,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # PyTorch has gradcheck here. Ours is built on this package, so it is fetched on first use.
     if name == "gradcheck":
-        return importlib.import_module("workbench.checks").gradcheck_or_raise
+        from workbench.checks import gradcheck_or_raise
+
+        return gradcheck_or_raise
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

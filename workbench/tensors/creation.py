@@ -1,6 +1,5 @@
 """Making tensors from data, or from a shape and a pattern."""
 
-import importlib
 import math
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
@@ -111,7 +110,9 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
         )
     if ext_tensor.__dlpack_device__()[0] != DLPACK_CUDA:
         return tensor(np.from_dlpack(ext_tensor), device="cpu")
-    return tensor(importlib.import_module("cupy").from_dlpack(ext_tensor), device="cuda")
+    import cupy
+
+    return tensor(cupy.from_dlpack(ext_tensor), device="cuda")
 
 
 class TypedConstructor:

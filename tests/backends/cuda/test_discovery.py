@@ -11,7 +11,6 @@ from tests.backends.cuda.emulation import cupy_double
 from tests.backends.cuda.emulation.arrays import OutOfMemoryError
 from workbench.backends.cuda import discovery
 from workbench.backends.cuda.backend import CudaBackend
-from workbench.backends.cuda.statistics import Statistics
 from workbench.backends.protocol import DeviceUnavailableError
 
 INSTALL = 'pip install ".[cuda13]"'
@@ -108,7 +107,7 @@ def test_a_full_gpu(cupy):
 
 
 def test_a_gpu_that_computes_wrongly(cupy, monkeypatch):
-    monkeypatch.setattr(Statistics, "sum", lambda *args, **kwargs: cupy.zeros(1, np.float32))
+    monkeypatch.setattr(CudaBackend, "_sum", lambda *args, **kwargs: cupy.zeros(1, np.float32))
     assert_unavailable("came out as 0", INSTALL)
 
 

@@ -89,11 +89,11 @@ def test_opening_is_what_imports_wgpu_and_it_is_silent(gpu, run_python):
 
 def test_the_driver_enforces_webgpus_default_limits(gpu, portable):
     for backend in (gpu, portable):
-        limits = backend.device.raw.limits
+        limits = backend.raw.limits
         assert limits["max-bind-groups"] == 4
         assert limits["max-compute-invocations-per-workgroup"] == 256
         assert limits["max-compute-workgroup-storage-size"] == 16 * 1024
-    assert portable.device.max_bytes == 128 * 1024 * 1024
+    assert portable.max_bytes == 128 * 1024 * 1024
     assert {dtype.name for dtype in portable.dtypes} == {"bool", "int32", "int64", "float32"}
 
 

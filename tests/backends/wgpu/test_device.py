@@ -24,7 +24,7 @@ def count_calls(monkeypatch, owner, name):
 
 
 def test_a_long_chain_shares_submits_buffers_and_bind_groups(fresh, monkeypatch):
-    raw = fresh.device.raw
+    raw = fresh.raw
     submits = count_calls(monkeypatch, raw.queue, "submit")
     buffers = count_calls(monkeypatch, raw, "create_buffer")
     groups = count_calls(monkeypatch, raw, "create_bind_group")
@@ -39,8 +39,8 @@ def test_a_long_chain_shares_submits_buffers_and_bind_groups(fresh, monkeypatch)
 
 def test_small_reads_share_a_buffer_and_take_one_submit_each(fresh, monkeypatch):
     arrays = [fresh.from_host(np.arange(n, dtype=SINGLE) + n) for n in (9, 1, 300)]
-    submits = count_calls(monkeypatch, fresh.device.raw.queue, "submit")
-    buffers = count_calls(monkeypatch, fresh.device.raw, "create_buffer")
+    submits = count_calls(monkeypatch, fresh.raw.queue, "submit")
+    buffers = count_calls(monkeypatch, fresh.raw, "create_buffer")
     for found in [fresh.to_host(x) for x in arrays]:
         np.testing.assert_array_equal(found, np.arange(found.size) + found.size)
     assert (len(submits), len(buffers)) == (3, 1)
@@ -51,10 +51,10 @@ def test_an_interrupted_read_does_not_spoil_the_next(fresh, monkeypatch):
         wait(promise)  # The staging buffer is now mapped.
         raise KeyboardInterrupt
 
-    x, wait = fresh.from_host(np.ones(2, SINGLE)), fresh.device._wait
+    x, wait = fresh.from_host(np.ones(2, SINGLE)), fresh._wait
     fresh.to_host(x)
     with monkeypatch.context() as patch:
-        patch.setattr(fresh.device, "_wait", interrupted)
+        patch.setattr(fresh, "_wait", interrupted)
         with pytest.raises(KeyboardInterrupt):
             fresh.to_host(x)
     np.testing.assert_array_equal(fresh.to_host(fresh.unary("neg", x)), [-1, -1])
@@ -67,15 +67,15 @@ def test_new_shapes_numbers_and_strides_compile_nothing(fresh):
         return fresh.moments(y, (dim,), 1.0, root=bool(dim)), fresh.mean(y, (0, 1))
 
     work(100, 3, 0)
-    compiled = len(fresh.device.pipelines)
+    compiled = len(fresh.pipelines)
     for rows in range(2, 200, 13):
         work(rows, 201 - rows, rows % 2)
-    assert len(fresh.device.pipelines) == compiled <= 3
+    assert len(fresh.pipelines) == compiled <= 3
 
 
 def test_views_cost_no_memory_and_no_commands(fresh, monkeypatch):
     x = fresh.from_host(np.ones((4, 6), SINGLE))
-    launches = count_calls(monkeypatch, fresh.device, "launch")
+    launches = count_calls(monkeypatch, fresh, "launch")
     view = fresh.slice(fresh.permute(x, (1, 0)), (range(5, -1, -1), range(0, 4, 2)))
     view = fresh.windows(fresh.broadcast(fresh.reshape(view, (2, 3, 2)), (9, 2, 3, 2)), 0, 3, 2, 1)
     assert fresh.storage(view) == fresh.storage(x)
@@ -90,7 +90,7 @@ def test_an_upload_does_not_overtake_work_on_a_recycled_buffer(fresh):
 
 def test_dropped_uploads_do_not_pile_up(fresh, monkeypatch):
     monkeypatch.setattr(device, "BACKLOG_BYTES", 1 << 20)
-    waits = count_calls(monkeypatch, fresh.device, "synchronize")
+    waits = count_calls(monkeypatch, fresh, "synchronize")
     for _ in range(40):
         fresh.from_host(np.ones(1 << 16, SINGLE))
     assert 8 <= len(waits) <= 11  # 10 MiB went up.
@@ -98,7 +98,7 @@ def test_dropped_uploads_do_not_pile_up(fresh, monkeypatch):
 
 def test_large_work_starts_before_the_batch_is_full(fresh, monkeypatch):
     monkeypatch.setattr(device, "BATCH_BYTES", 1 << 16)
-    submits = count_calls(monkeypatch, fresh.device.raw.queue, "submit")
+    submits = count_calls(monkeypatch, fresh.raw.queue, "submit")
     for _ in range(5):
         fresh.full((1 << 14,), 1.0, SINGLE)
     assert len(submits) == 4
@@ -109,7 +109,7 @@ def test_the_pool_gives_surplus_memory_back(fresh, monkeypatch):
     arrays = [fresh.full((1 << 16,), 1.0, SINGLE) for _ in range(20)]
     arrays.clear()
     fresh.synchronize()
-    assert fresh.device.pool.idle_bytes == 1 << 20
+    assert fresh.pool.idle_bytes == 1 << 20
 
 
 def test_an_array_too_large_names_size_and_limit(portable):
@@ -140,10 +140,10 @@ def test_a_full_device_empties_the_pool_then_raises_and_stays_usable(fresh, monk
     fresh.full((1000,), 0.0, SINGLE)
     waiting = fresh.unary("neg", x)
     with monkeypatch.context() as patch:
-        patch.setattr(fresh.device.raw, "create_buffer", refuse)
+        patch.setattr(fresh.raw, "create_buffer", refuse)
         with pytest.raises(MemoryError, match="no room for another 1,048,576 bytes"):
             fresh.full((1 << 18,), 0.0, SINGLE)
-    assert fresh.device.pool.idle_bytes == 0
+    assert fresh.pool.idle_bytes == 0
     np.testing.assert_array_equal(fresh.to_host(fresh.binary("mul", waiting, 2)), [-2, -2])
 
 
@@ -163,7 +163,7 @@ def test_the_results_of_a_failed_batch_cannot_be_read(fresh, monkeypatch):
 
 
 def test_an_interrupt_loses_no_waiting_work(fresh, monkeypatch):
-    create = fresh.device.raw.create_command_encoder
+    create = fresh.raw.create_command_encoder
 
     def interrupted():
         signal.raise_signal(signal.SIGINT)
@@ -173,7 +173,7 @@ def test_an_interrupt_loses_no_waiting_work(fresh, monkeypatch):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(fresh.device.raw, "create_command_encoder", interrupted)
+            patch.setattr(fresh.raw, "create_command_encoder", interrupted)
             with pytest.raises(KeyboardInterrupt):
                 fresh.synchronize()
     finally:

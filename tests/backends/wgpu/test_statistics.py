@@ -64,7 +64,7 @@ def test_inf_gives_an_infinite_mean_and_no_variance(any_api, length):
 def test_the_backward_pass_allocates_only_the_gradient(fresh, monkeypatch):
     x = fresh.permute(fresh.from_host(sample((7, 300), "float32")), (1, 0))
     found = fresh.moments(x, (0,), 299.0, True)
-    shapes, empty = [], fresh.device.empty
-    monkeypatch.setattr(fresh.device, "empty", lambda *args: shapes.append(args[0]) or empty(*args))
+    shapes, empty = [], fresh.empty
+    monkeypatch.setattr(fresh, "empty", lambda *args: shapes.append(args[0]) or empty(*args))
     fresh.moments_backward(found.mean, x, found.cache, (0,), 299.0, True)
     assert shapes == [(300, 7)]

@@ -1,7 +1,5 @@
 """The cpu backend."""
 
-import functools
-import importlib
 import platform
 from typing import Any, cast
 
@@ -10,21 +8,13 @@ from numpy.typing import NDArray
 
 from workbench.backends.array_module import DOUBLE, ArrayModuleBackend, accurate_sum, quietly
 from workbench.backends.cpu import blas, indexing, pointwise, statistics
-from workbench.backends.cpu.layers.backend import CpuLayers
+from workbench.backends.cpu.layers.backend import CpuLayers, compiled_twins
 from workbench.backends.cpu.memory import aligned_empty, owner_of
 from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Array, Dims, Moments, Number, Shape, Storage
 
 # Below this NumPy needs a millisecond or two, so a small notebook never waits for numba to load.
 LARGE = 2**18
-
-
-@functools.cache
-def _numba_path() -> Any:
-    try:
-        return importlib.import_module("workbench.backends.cpu.large_statistics")
-    except ImportError:
-        return None
 
 
 class CpuBackend(CpuLayers, ArrayModuleBackend):
@@ -83,15 +73,16 @@ class CpuBackend(CpuLayers, ArrayModuleBackend):
             return indexing.scatter(x, dim, index, length)
         return super().scatter(x, dim, index, length)
 
-    def _is_large(self, x: Array) -> bool:
-        return x.size >= self._large and _numba_path() is not None
+    def _compiled(self, x: Array) -> Any:
+        """`large_statistics`, if `x` is large and numba loads."""
+        return compiled_twins().get(statistics) if x.size >= self._large else None
 
     @quietly
     def mean(self, x: Array, dims: Dims) -> Array:
         count = count_along(x.shape, dims)
         if x.dtype == DOUBLE:
             return self.moments(x, dims, 1, False).mean
-        mean = _numba_path().mean(x, dims) if self._is_large(x) else None
+        mean = large.mean(x, dims) if (large := self._compiled(x)) else None
         return np.asarray(accurate_sum(np, x, dims) / count if mean is None else mean, x.dtype)
 
     @quietly
@@ -101,7 +92,7 @@ class CpuBackend(CpuLayers, ArrayModuleBackend):
 
     @quietly
     def moments(self, x: Array, dims: Dims, divisor: float, root: bool) -> Moments:
-        if self._is_large(x) and (found := _numba_path().moments(x, dims, divisor, root)):
+        if (large := self._compiled(x)) and (found := large.moments(x, dims, divisor, root)):
             return cast(Moments, found)
         summary = statistics.summarise(x, dims)
         spread = statistics.spread_of(summary, divisor, root)
@@ -112,8 +103,8 @@ class CpuBackend(CpuLayers, ArrayModuleBackend):
     def moments_backward(
         self, upstream: Array, x: Array, cache: object, dims: Dims, divisor: float, root: bool
     ) -> Array:
-        if not isinstance(cache, statistics.Summary):
-            gradient = _numba_path().gradient(upstream, x, cache, dims, divisor, root)
+        if not isinstance(cache, statistics.SliceSummary):
+            gradient = self._compiled(x).gradient(upstream, x, cache, dims, divisor, root)
             return np.asarray(gradient, x.dtype)
         slope = statistics.slope_of(upstream, cache, divisor, root)
         return np.asarray(statistics.gradient(x, cache, slope, root), x.dtype)

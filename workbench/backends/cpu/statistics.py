@@ -16,7 +16,7 @@ from workbench.backends.protocol import Dims
 Floats = NDArray[np.floating[Any]]
 
 
-class Summary(NamedTuple):
+class SliceSummary(NamedTuple):
     """Each slice of x · scale, in float64, with the reduced dims kept.
 
     The mean is held in two parts, centre + residual. Rounded to one number it would be off by up to
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     scale: Floats | None = None
 
 
-def summarise(x: Floats, dims: Dims) -> Summary:
+def summarise(x: Floats, dims: Dims) -> SliceSummary:
     count = count_along(x.shape, dims)
     scale = _scale(x, dims) if x.dtype == DOUBLE else None
     scaled = x.astype(DOUBLE) if scale is None else x * scale
@@ -44,7 +44,7 @@ def summarise(x: Floats, dims: Dims) -> Summary:
     residual = total(deviation) / count
     deviation -= residual
     deviation *= deviation
-    return Summary(centre, residual, total(deviation), scale)
+    return SliceSummary(centre, residual, total(deviation), scale)
 
 
 def _scale(x: Floats, dims: Dims) -> Floats:
@@ -54,7 +54,7 @@ def _scale(x: Floats, dims: Dims) -> Floats:
     return scale
 
 
-def mean_of(summary: Summary, count: int) -> Floats:
+def mean_of(summary: SliceSummary, count: int) -> Floats:
     if summary.scale is None:  # The centre already has all the digits that the result can hold.
         return summary.centre
     # x − centre is exact only for values near the centre. Where they are far apart, the residual
@@ -63,14 +63,14 @@ def mean_of(summary: Summary, count: int) -> Floats:
     return np.where(clustered, summary.centre + summary.residual, summary.centre) / summary.scale
 
 
-def spread_of(summary: Summary, divisor: float, root: bool) -> Floats:
+def spread_of(summary: SliceSummary, divisor: float, root: bool) -> Floats:
     variance = summary.squares / divisor
     if summary.scale is None:
         return np.sqrt(variance) if root else variance
     return np.sqrt(variance) / summary.scale if root else variance / summary.scale / summary.scale
 
 
-def slope_of(upstream: Floats, summary: Summary, divisor: float, root: bool) -> Floats:
+def slope_of(upstream: Floats, summary: SliceSummary, divisor: float, root: bool) -> Floats:
     """The gradient is a straight line in the deviation. This is its slope, for each slice."""
     if not root:
         return upstream.astype(DOUBLE) * (2 / divisor)
@@ -78,7 +78,7 @@ def slope_of(upstream: Floats, summary: Summary, divisor: float, root: bool) -> 
     return np.where(summary.squares, upstream / np.sqrt(summary.squares * divisor), 0.0)
 
 
-def gradient(x: Floats, summary: Summary, slope: Floats, root: bool) -> Floats:
+def gradient(x: Floats, summary: SliceSummary, slope: Floats, root: bool) -> Floats:
     centre, residual, _, scale = summary
     result = ((x if scale is None else x * scale) - centre - residual) * slope
     return result if scale is None or root else result / scale  # In (x − m) / std it cancels.

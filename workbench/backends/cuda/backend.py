@@ -1,40 +1,29 @@
 """The cuda backend: the shared primitives over CuPy, mended where CuPy departs from NumPy."""
 
-import importlib
 import os
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.backends.array_module import DOUBLE, ArrayModuleBackend
 from workbench.backends.cuda import discovery
-from workbench.backends.cuda.statistics import Statistics
-from workbench.backends.geometry import count_along
-from workbench.backends.protocol import (
-    Array,
-    Decomposition,
-    Dims,
-    Moments,
-    Number,
-    Reduction,
-    Shape,
-    Storage,
-)
+from workbench.backends.cuda.statistics import CudaStatistics
+from workbench.backends.protocol import Array, Decomposition, Number, Storage
 
 _FAILURES = {"solve": "Singular matrix", "cholesky": "Matrix is not positive definite"}
 
 
-class CudaBackend(ArrayModuleBackend):
+class CudaBackend(CudaStatistics):
     name = "cuda"
 
     def __init__(self) -> None:
         cupy = discovery.load_cupy()
         try:
+            import cupyx
+
             super().__init__(cupy)
             self.functions |= {"floor_divide": self._floor_divide, "remainder": self._remainder}
-            self._cupyx = importlib.import_module("cupyx")
-            self._statistics = Statistics(cupy)
+            self._cupyx = cupyx
             runtime = cupy.cuda.runtime
             self.hardware = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
             self._run_test_kernels()
@@ -90,12 +79,6 @@ class CudaBackend(ArrayModuleBackend):
         floored = xp.where(_has_wrong_sign(rest, b), towards_zero - 1, towards_zero)
         return xp.where((rest != rest) & (b == 0), xp.divide(a, b), floored)
 
-    def reduce(self, function: Reduction, x: Array, dims: Dims) -> Array:
-        # CuPy gives a slice to one block, whose threads keep running totals: slow, and they drift.
-        if function == "sum" and x.dtype.kind == "f" and x.size and dims:
-            return self._statistics.sum(x, dims)
-        return super().reduce(function, x, dims)
-
     def arg_reduce(self, function: Literal["max", "min"], x: Array, dim: int) -> Array:
         # Among several NaNs, CuPy's argmax returns whichever its threads happen to meet first.
         length = x.shape[dim]
@@ -117,22 +100,6 @@ class CudaBackend(ArrayModuleBackend):
         except np.linalg.LinAlgError as error:
             message = _FAILURES.get(function, f"{function} did not converge")
             raise np.linalg.LinAlgError(message) from error
-
-    def mean(self, x: Array, dims: Dims) -> Array:
-        if x.dtype == DOUBLE:  # Its sum may overflow, and only the kernel for moments scales.
-            return self._statistics.moments(x, dims, 1, False).mean
-        return self._statistics.sum(x, dims, divisor=count_along(x.shape, dims))
-
-    def mean_backward(self, upstream: Array, shape: Shape, dims: Dims) -> Array:
-        return self._statistics.mean_backward(upstream, shape, dims)
-
-    def moments(self, x: Array, dims: Dims, divisor: float, root: bool) -> Moments:
-        return self._statistics.moments(x, dims, divisor, root)
-
-    def moments_backward(
-        self, upstream: Array, x: Array, cache: object, dims: Dims, divisor: float, root: bool
-    ) -> Array:
-        return self._statistics.moments_backward(upstream, x, cache, dims, divisor, root)
 
 
 def _are_floats(a: Array | Number, b: Array | Number) -> bool:

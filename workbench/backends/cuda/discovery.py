@@ -1,11 +1,12 @@
 """Finding CuPy, the driver, a GPU and NVRTC, or saying which is missing and how to get it."""
 
 import ctypes
-import importlib
 import importlib.util
 import sys
 import warnings
+from functools import partial
 from types import ModuleType
+from typing import Any
 
 from workbench.backends.protocol import DeviceUnavailableError
 
@@ -19,13 +20,15 @@ _GET_DRIVER = "On a machine with an NVIDIA GPU, install its driver"
 _INSUFFICIENT_DRIVER = 35
 _NO_DEVICE = 100
 
+_unavailable = partial(DeviceUnavailableError, "cuda")
+
 
 def load_cupy() -> ModuleType:
     """CuPy, once it is known to have a GPU and a compiler. It imports without either."""
     # The import takes over a second, which most machines can be spared.
     if sys.modules.get("cupy") is None and not _has_driver():
         raise _no_driver()
-    cupy = _import_cupy()
+    cupy: ModuleType = _import_cupy()
     _require_gpu(cupy)
     try:
         cupy.cuda.nvrtc.getVersion()
@@ -59,16 +62,17 @@ def _no_driver() -> DeviceUnavailableError:
     return _unavailable(reason, f"{_GET_DRIVER}, then {_INSTALL}")
 
 
-def _import_cupy() -> ModuleType:
+def _import_cupy() -> Any:
     try:
         # CuPy warns about its installation. If that matters, the steps after this one say so.
         with warnings.catch_warnings(action="ignore"):
-            return importlib.import_module("cupy")
+            import cupy
     except Exception as error:  # A broken installation fails in many ways.
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             raise _unavailable("CuPy is not installed", f"To get it, {_INSTALL}") from error
         reason = f"CuPy fails to import ({_summary(error.__cause__ or error)})"
         raise _unavailable(reason, f"Uninstall every cupy package, then {_INSTALL}") from error
+    return cupy
 
 
 def _require_gpu(cupy: ModuleType) -> None:
@@ -79,7 +83,7 @@ def _require_gpu(cupy: ModuleType) -> None:
     except Exception as error:
         status = getattr(error, "status", None)
         if status == _INSUFFICIENT_DRIVER:
-            version = runtime.driverGetVersion()
+            version = runtime.driverGetVersion()  # 1000 · major + 10 · minor
             if version == 0:
                 raise _no_driver() from error
             reason = f"the NVIDIA driver supports CUDA {version // 1000}, too old for this CuPy"
@@ -95,7 +99,3 @@ def _require_gpu(cupy: ModuleType) -> None:
 
 def _summary(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
-
-
-def _unavailable(reason: str, cure: str) -> DeviceUnavailableError:
-    return DeviceUnavailableError("cuda", reason, cure)

@@ -1,54 +1,65 @@
 """Sums and statistics: bringing arrays to the form that the kernels take, and back."""
 
-from types import ModuleType
+from functools import cached_property
 
 import numpy as np
 
-from workbench.backends.array_module import DOUBLE, HALF, SINGLE
+from workbench.backends.array_module import DOUBLE, HALF, SINGLE, ArrayModuleBackend
 from workbench.backends.cuda.program import SUMMARY_WIDTH, Program
 from workbench.backends.cuda.tiling import tile_parts, tile_values
-from workbench.backends.geometry import Folding, fold, inverse_order, keepdim_shape
-from workbench.backends.protocol import Array, Dims, HostDType, Moments, Shape
+from workbench.backends.geometry import Folding, count_along, fold, inverse_order, keepdim_shape
+from workbench.backends.protocol import Array, Dims, HostDType, Moments, Reduction, Shape
 
 
-class Statistics:
-    """The fused kernels, for float arrays that are not empty."""
+class CudaStatistics(ArrayModuleBackend):
+    """The primitives that have kernels of our own, for float arrays that are not empty."""
 
-    def __init__(self, cupy: ModuleType) -> None:
-        self._cupy = cupy
-        self._programs = {dtype: Program(cupy, dtype) for dtype in (HALF, SINGLE, DOUBLE)}
+    @cached_property
+    def _programs(self) -> dict[HostDType, Program]:
+        return {dtype: Program(self.xp, dtype) for dtype in (HALF, SINGLE, DOUBLE)}
 
-    def sum(self, x: Array, dims: Dims, divisor: float = 1) -> Array:
-        result = self._cupy.empty(keepdim_shape(x.shape, dims), x.dtype)
+    def reduce(self, function: Reduction, x: Array, dims: Dims) -> Array:
+        # CuPy gives a slice to one block, whose threads keep running totals: slow, and they drift.
+        if function == "sum" and x.dtype.kind == "f" and x.size and dims:
+            return self._sum(x, dims)
+        return super().reduce(function, x, dims)
+
+    def mean(self, x: Array, dims: Dims) -> Array:
+        if x.dtype == DOUBLE:  # Its sum may overflow, and only the kernel for moments scales.
+            return self.moments(x, dims, 1, False).mean
+        return self._sum(x, dims, divisor=count_along(x.shape, dims))
+
+    def _sum(self, x: Array, dims: Dims, divisor: float = 1) -> Array:
+        result = self.xp.empty(keepdim_shape(x.shape, dims), x.dtype)
         self._reduce("sum", x, dims, (), DOUBLE, result, np.float64(divisor))
         return result
 
     def mean_backward(self, upstream: Array, shape: Shape, dims: Dims) -> Array:
         folding = fold(shape, dims)
         ordered = tuple(shape[dim] for dim in folding.order) if folding.order else shape
-        gradient = self._cupy.empty(ordered, upstream.dtype)
+        gradient = self.xp.empty(ordered, upstream.dtype)
         program = self._programs[upstream.dtype]
         program.launch("mean_backward", _dense(upstream), tile_values(folding), gradient)
         return _restore_order(gradient, folding)
 
     def moments(self, x: Array, dims: Dims, divisor: float, root: bool) -> Moments:
         shape, real = keepdim_shape(x.shape, dims), _real(x.dtype)
-        spread, mean = self._cupy.empty(shape, x.dtype), self._cupy.empty(shape, x.dtype)
+        spread, mean = self.xp.empty(shape, x.dtype), self.xp.empty(shape, x.dtype)
         arguments = spread, mean, real.type(divisor), np.bool_(root)
         summaries = self._reduce("moments", x, dims, (SUMMARY_WIDTH,), real, *arguments)
         return Moments(spread, mean, summaries)
 
     def moments_backward(
-        self, upstream: Array, x: Array, summaries: Array, dims: Dims, divisor: float, root: bool
+        self, upstream: Array, x: Array, cache: object, dims: Dims, divisor: float, root: bool
     ) -> Array:
         folding = fold(x.shape, dims)
         values = x.transpose(folding.order) if folding.order else x
         if values.flags.c_contiguous:
-            gradient = self._cupy.empty(values.shape, x.dtype)
+            gradient = self.xp.empty(values.shape, x.dtype)
         else:
             # The kernel overwrites this copy, so the gradient is still the only large allocation.
             values = gradient = values.copy()
-        arguments = summaries, values, gradient, _real(x.dtype).type(divisor), np.bool_(root)
+        arguments = cache, values, gradient, _real(x.dtype).type(divisor), np.bool_(root)
         program = self._programs[x.dtype]
         program.launch("moments_backward", _dense(upstream), tile_values(folding), *arguments)
         return _restore_order(gradient, folding)
@@ -64,7 +75,7 @@ class Statistics:
         kernel, tiling = f"{name}_values", tile_values(folding)
         source = _dense(x.transpose(folding.order) if folding.order else x)
         while True:
-            partials = self._cupy.empty((tiling.parts, tiling.slices, *shape), dtype)
+            partials = self.xp.empty((tiling.parts, tiling.slices, *shape), dtype)
             program.launch(kernel, source, tiling, partials, *arguments)
             if tiling.parts == 1:
                 return partials

@@ -1,7 +1,6 @@
 """Choosing an adapter and opening it."""
 
 import functools
-import importlib
 import os
 import sys
 import tempfile
@@ -40,10 +39,11 @@ _DRIVER_CURES = {
 
 def import_wgpu() -> ModuleType:
     try:
-        return importlib.import_module("wgpu")
+        import wgpu
     except ImportError as error:
         reason = f"the wgpu package cannot be imported ({error})"
         raise DeviceUnavailableError("wgpu", reason, "Run pip install wgpu") from error
+    return wgpu
 
 
 def find_adapter(api: str | None = None) -> Any:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from workbench.backends.array_module import HALF, SINGLE
 from workbench.backends.protocol import Dims, HostDType, Shape, Spans
 from workbench.backends.wgpu.memory import Allocation
 
@@ -15,7 +16,6 @@ Strides: TypeAlias = tuple[int, ...]  # In elements. They may be 0 or negative.
 Axis: TypeAlias = tuple[int, Strides]  # A size, and each operand's stride along it.
 
 BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
-HALF, SINGLE, DOUBLE = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
 
 def stored_as(dtype: HostDType) -> HostDType:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from workbench.backends.protocol import HostDType, Shape
 from workbench.backends.wgpu.adapter import FORK_CURE, PORTABLE_LIMITS, import_wgpu
 from workbench.backends.wgpu.array import DeviceArray, contiguous_strides, stored_as
-from workbench.backends.wgpu.memory import SMALLEST, Buffer, Pool, Receipt, capacity_for
+from workbench.backends.wgpu.memory import SMALLEST, Buffer, BufferPool, Receipt, capacity_for
 from workbench.backends.wgpu.shaders import Kernel, assemble
 
 BATCH_COMMANDS = 256
@@ -47,14 +47,14 @@ class Copy(NamedTuple):
     nbytes: int
 
 
-class Device:
+class Gpu:
     """Safe to share between threads."""
 
     def __init__(self, raw: Any) -> None:
         self.raw = raw
         sizes = raw.limits["max-buffer-size"], raw.limits["max-storage-buffer-binding-size"]
         self.max_bytes: int = min(*sizes, 2 * MAX_INDEX) // SMALLEST * SMALLEST
-        self.pool = Pool()
+        self.pool = BufferPool()
         self.pipelines: dict[tuple[Kernel, int, int], Any] = {}
         self._wgpu = import_wgpu()
         self._process = os.getpid()
@@ -301,7 +301,7 @@ class Device:
         self._backlog_bytes = 0
 
 
-_OPEN_DEVICES: weakref.WeakSet[Device] = weakref.WeakSet()
+_OPEN_DEVICES: weakref.WeakSet[Gpu] = weakref.WeakSet()
 
 
 def _abandon_devices() -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 from workbench.backends.protocol import HostDType
 from workbench.backends.wgpu import params, pointwise, transfer
 from workbench.backends.wgpu.array import INT64, DeviceArray, accumulator, replaced
-from workbench.backends.wgpu.device import Device, check_count
+from workbench.backends.wgpu.device import Gpu, check_count
 from workbench.backends.wgpu.reductions import COMBINERS, FAN_IN
 from workbench.backends.wgpu.shaders import Kernel
 
@@ -14,7 +14,7 @@ OVERLAP_TERMS = 256
 
 
 def _run(
-    device: Device,
+    device: Gpu,
     kernel: Kernel,
     dim: int,
     length: int,
@@ -31,7 +31,7 @@ def _run(
 
 
 def arg_reduce(
-    device: Device, function: Literal["max", "min"], x: DeviceArray, dim: int
+    device: Gpu, function: Literal["max", "min"], x: DeviceArray, dim: int
 ) -> DeviceArray:
     kernel = Kernel("arg_reduce", x.dtype, INT64)
     leaders = x  # The first pass reads no positions, but something must be bound for them.
@@ -43,7 +43,7 @@ def arg_reduce(
     return leaders
 
 
-def scan(device: Device, function: Literal["sum", "prod"], x: DeviceArray, dim: int) -> DeviceArray:
+def scan(device: Gpu, function: Literal["sum", "prod"], x: DeviceArray, dim: int) -> DeviceArray:
     """Total each block, scan those totals, and start each block from the total before it."""
     length, combiner = x.shape[dim], COMBINERS[function]
     carries = x
@@ -57,7 +57,7 @@ def scan(device: Device, function: Literal["sum", "prod"], x: DeviceArray, dim: 
     return _run(device, kernel, dim, length, x, carries, BLOCK, False)
 
 
-def argsort(device: Device, x: DeviceArray, dim: int, descending: bool) -> DeviceArray:
+def argsort(device: Gpu, x: DeviceArray, dim: int, descending: bool) -> DeviceArray:
     """A merge sort from the bottom up. Each pass doubles the length of the sorted runs."""
     kernel, length = Kernel("merge", x.dtype, INT64), x.shape[dim]
     order = x  # The first pass reads no order, but something must be bound for it.
@@ -66,13 +66,11 @@ def argsort(device: Device, x: DeviceArray, dim: int, descending: bool) -> Devic
     return order
 
 
-def gather(device: Device, x: DeviceArray, dim: int, index: DeviceArray) -> DeviceArray:
+def gather(device: Gpu, x: DeviceArray, dim: int, index: DeviceArray) -> DeviceArray:
     return _run(device, Kernel("gather", x.dtype, x.dtype), dim, index.shape[dim], x, index)
 
 
-def scatter(
-    device: Device, x: DeviceArray, dim: int, index: DeviceArray, length: int
-) -> DeviceArray:
+def scatter(device: Gpu, x: DeviceArray, dim: int, index: DeviceArray, length: int) -> DeviceArray:
     """Each result collects its own terms. With no atomics, every run rounds in the same way."""
     count, dtype = x.shape[dim], x.dtype
     if not x.size:
@@ -99,7 +97,7 @@ def scatter(
 
 
 def overlap_add(
-    device: Device, x: DeviceArray, dim: int, length: int, step: int, dilation: int
+    device: Gpu, x: DeviceArray, dim: int, length: int, step: int, dilation: int
 ) -> DeviceArray:
     # Position i·step + k·dilation treats the two axes alike, so loop over the shorter.
     if x.shape[-1] > x.shape[dim]:

@@ -4,7 +4,7 @@ import math
 
 from workbench.backends.wgpu import params, pointwise, reductions, transfer
 from workbench.backends.wgpu.array import DeviceArray, accumulator, contiguous_strides
-from workbench.backends.wgpu.device import Device, check_count
+from workbench.backends.wgpu.device import Gpu, check_count
 from workbench.backends.wgpu.shaders import Kernel
 
 TILE, TILE_THREADS = 64, 256  # As in matmul_tiled.wgsl.
@@ -14,7 +14,7 @@ SHORTEST_PIECE, LONGEST_PIECE = 256, 8192
 ENOUGH_RESULTS = 1 << 18
 
 
-def matmul(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+def matmul(device: Gpu, a: DeviceArray, b: DeviceArray) -> DeviceArray:
     *batch, rows, depth = a.shape
     columns = b.shape[-1]
     shape = (*batch, rows, columns)

@@ -39,7 +39,7 @@ class Allocation:
     written_in: Receipt | None = None
 
 
-class Pool:
+class BufferPool:
     """Idle buffers by capacity. The caller holds the device's lock.
 
     Buffers are dropped, never destroyed: work that uses a destroyed one aborts the process.

@@ -8,16 +8,9 @@ import struct
 from collections.abc import Iterable
 from functools import lru_cache
 
+from workbench.backends.array_module import DOUBLE
 from workbench.backends.protocol import HostDType, Number, Shape
-from workbench.backends.wgpu.array import (
-    DOUBLE,
-    Axis,
-    DeviceArray,
-    Strides,
-    axes_of,
-    merge_axes,
-    replaced,
-)
+from workbench.backends.wgpu.array import Axis, DeviceArray, Strides, axes_of, merge_axes, replaced
 
 MAX_RANK = 8
 

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.backends.protocol import Binary, Comparison, HostDType, Number, Shape, Unary
 from workbench.backends.wgpu import params
 from workbench.backends.wgpu.array import BOOL, DeviceArray, Strides, broadcast_strides
-from workbench.backends.wgpu.device import Device
+from workbench.backends.wgpu.device import Gpu
 from workbench.backends.wgpu.shaders import Kernel
 
 Operand: TypeAlias = DeviceArray | Number
@@ -36,7 +36,7 @@ _OUTCOMES = {
 _FROM_BUFFER, _IS_NUMBER = params.words(0, 0, 0, 0), params.words(1, 0)
 
 
-def full(device: Device, shape: Shape, value: Number, dtype: HostDType) -> DeviceArray:
+def full(device: Gpu, shape: Shape, value: Number, dtype: HostDType) -> DeviceArray:
     result = device.empty(shape, dtype)
     kernel = Kernel("pointwise", dtype, dtype, "store(from_words(params.first.words))")
     walk = params.origin() + params.route([])
@@ -45,13 +45,13 @@ def full(device: Device, shape: Shape, value: Number, dtype: HostDType) -> Devic
     return result
 
 
-def unary(device: Device, function: Unary, x: DeviceArray) -> DeviceArray:
+def unary(device: Gpu, function: Unary, x: DeviceArray) -> DeviceArray:
     expression = f"store({function}_of(first(at)))"
     kernel = Kernel("pointwise", x.dtype, x.dtype, expression, _LIBRARIES.get(function))
     return _apply(device, kernel, [x])
 
 
-def binary(device: Device, function: Binary, a: Operand, b: Operand) -> DeviceArray:
+def binary(device: Gpu, function: Binary, a: Operand, b: Operand) -> DeviceArray:
     if function == "pow" and not isinstance(b, DeviceArray) and b == 2:
         function, b = "mul", a
     dtype = _array_of(a, b).dtype
@@ -64,21 +64,21 @@ def binary(device: Device, function: Binary, a: Operand, b: Operand) -> DeviceAr
     return _apply(device, Kernel("pointwise", dtype, dtype, expression, library), [a, b])
 
 
-def compare(device: Device, function: Comparison, a: Operand, b: Operand) -> DeviceArray:
+def compare(device: Gpu, function: Comparison, a: Operand, b: Operand) -> DeviceArray:
     dtype = _array_of(a, b).dtype
     expression = "i32((outcome(first(at), second(at)) & params.choice) != 0u)"
     kernel = Kernel("pointwise", dtype, BOOL, expression)
     return _apply(device, kernel, [a, b], _OUTCOMES[function])
 
 
-def where(device: Device, condition: DeviceArray, a: Operand, b: Operand) -> DeviceArray:
+def where(device: Gpu, condition: DeviceArray, a: Operand, b: Operand) -> DeviceArray:
     dtype = _array_of(a, b).dtype
     expression = "store(select(second(at), first(at), conditions[at.z] != 0))"
     return _apply(device, Kernel("pointwise", dtype, dtype, expression), [a, b, condition])
 
 
 def _apply(
-    device: Device, kernel: Kernel, operands: Sequence[Operand], choice: int = 0
+    device: Gpu, kernel: Kernel, operands: Sequence[Operand], choice: int = 0
 ) -> DeviceArray:
     layouts, offsets, inputs, sources = [], [], [], []
     for operand in operands:

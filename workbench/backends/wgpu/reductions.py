@@ -7,7 +7,7 @@ rounding error, and keeps every loop far below the 65,535 turns at which older M
 import math
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.backends.geometry import count_along, keepdim_shape
 from workbench.backends.protocol import Dims, Moments, Reduction, Shape
@@ -22,7 +22,7 @@ from workbench.backends.wgpu.array import (
     contiguous_strides,
     merge_axes,
 )
-from workbench.backends.wgpu.device import Device, check_count
+from workbench.backends.wgpu.device import Gpu, check_count
 from workbench.backends.wgpu.shaders import Kernel
 
 FAN_IN = 64
@@ -42,7 +42,7 @@ class Pass(NamedTuple):
     route: bytes  # With the Split of share.wgsl.
 
 
-def reduce(device: Device, function: Reduction, x: DeviceArray, dims: Dims) -> DeviceArray:
+def reduce(device: Gpu, function: Reduction, x: DeviceArray, dims: Dims) -> DeviceArray:
     shape, dtype = keepdim_shape(x.shape, dims), x.dtype
     if not x.size:
         return pointwise.full(device, shape, int(function == "prod"), dtype)
@@ -57,20 +57,21 @@ def reduce(device: Device, function: Reduction, x: DeviceArray, dims: Dims) -> D
     return x
 
 
-def mean(device: Device, x: DeviceArray, dims: Dims) -> DeviceArray:
+def mean(device: Gpu, x: DeviceArray, dims: Dims) -> DeviceArray:
     result: DeviceArray = _summarise(device, x, dims, 1.0, _MEAN).mean
     return result
 
 
-def moments(device: Device, x: DeviceArray, dims: Dims, divisor: float, root: bool) -> Moments:
+def moments(device: Gpu, x: DeviceArray, dims: Dims, divisor: float, root: bool) -> Moments:
     return _summarise(device, x, dims, divisor, _DEVIATION if root else _VARIANCE)
 
 
 def moments_backward(
-    device: Device,
+    device: Gpu,
     upstream: DeviceArray,
     x: DeviceArray,
-    summaries: DeviceArray,
+    cache: Any,
+    dims: Dims,
     divisor: float,
     root: bool,
 ) -> DeviceArray:
@@ -82,12 +83,12 @@ def moments_backward(
         threads,
         params.origin(x.offset, upstream.offset) + route + settings,
         [gradient],
-        [x, upstream, summaries],
+        [x, upstream, cache],
     )
     return gradient
 
 
-def _summarise(device: Device, x: DeviceArray, dims: Dims, divisor: float, goal: int) -> Moments:
+def _summarise(device: Gpu, x: DeviceArray, dims: Dims, divisor: float, goal: int) -> Moments:
     shape, dtype = keepdim_shape(x.shape, dims), x.dtype
     # The mean alone leaves the other outputs unwritten, but something must be bound for them.
     spread_shape = (0,) if goal == _MEAN else shape

@@ -13,8 +13,9 @@ import re
 from importlib import resources
 from typing import NamedTuple
 
+from workbench.backends.array_module import DOUBLE, HALF, SINGLE
 from workbench.backends.protocol import HostDType
-from workbench.backends.wgpu.array import DOUBLE, HALF, INT32, INT64, SINGLE, stored_as
+from workbench.backends.wgpu.array import INT32, INT64, stored_as
 from workbench.backends.wgpu.series import series_source
 
 _TYPES = {INT32: "i32", INT64: "vec2<u32>", HALF: "f16", SINGLE: "f32", DOUBLE: "f64"}

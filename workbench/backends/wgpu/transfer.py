@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.backends.array_module import HALF
 from workbench.backends.protocol import HostDType, Spans
 from workbench.backends.wgpu import params
-from workbench.backends.wgpu.array import HALF, INT32, INT64, DeviceArray, replaced, stored_as
-from workbench.backends.wgpu.device import Device
+from workbench.backends.wgpu.array import INT32, INT64, DeviceArray, replaced, stored_as
+from workbench.backends.wgpu.device import Gpu
 from workbench.backends.wgpu.shaders import Kernel
 
 # A plain copy moves bits, so dtypes of one size share a shader.
 _CARRIERS: dict[int, HostDType] = {2: HALF, 4: INT32, 8: INT64}
 
 
-def upload(device: Device, values: NDArray[Any], dtype: HostDType) -> DeviceArray:
+def upload(device: Gpu, values: NDArray[Any], dtype: HostDType) -> DeviceArray:
     device.check_fits(values.shape, dtype)  # Before a broadcast view is written out on the host.
     data = np.ascontiguousarray(values, stored_as(dtype)).reshape(-1).view(np.uint8)
     if data.size % 4:
@@ -24,7 +25,7 @@ def upload(device: Device, values: NDArray[Any], dtype: HostDType) -> DeviceArra
     return device.upload(values.shape, dtype, data.data)
 
 
-def download(device: Device, x: DeviceArray) -> NDArray[Any]:
+def download(device: Gpu, x: DeviceArray) -> NDArray[Any]:
     if not x.size:
         return np.empty(x.shape, x.dtype)
     if len(x.extent()) > 2 * x.size + 4096:  # Otherwise it is cheaper to read the gaps as well.
@@ -39,7 +40,7 @@ def download(device: Device, x: DeviceArray) -> NDArray[Any]:
     return values.astype(x.dtype, order="C", copy=not x.is_contiguous)
 
 
-def write(device: Device, source: DeviceArray, destination: DeviceArray) -> None:
+def write(device: Gpu, source: DeviceArray, destination: DeviceArray) -> None:
     """Fill a view of a new array, converting the dtype if need be."""
     if not source.size:
         return
@@ -56,27 +57,27 @@ def write(device: Device, source: DeviceArray, destination: DeviceArray) -> None
     device.launch(kernel, source.size, walk, [destination], [source])
 
 
-def copy(device: Device, x: DeviceArray, dtype: HostDType) -> DeviceArray:
+def copy(device: Gpu, x: DeviceArray, dtype: HostDType) -> DeviceArray:
     result = device.empty(x.shape, dtype)
     write(device, x, result)
     return result
 
 
-def contiguous(device: Device, x: DeviceArray) -> DeviceArray:
+def contiguous(device: Gpu, x: DeviceArray) -> DeviceArray:
     return x if x.is_contiguous else copy(device, x, x.dtype)
 
 
-def convert(device: Device, x: DeviceArray, dtype: HostDType) -> DeviceArray:
+def convert(device: Gpu, x: DeviceArray, dtype: HostDType) -> DeviceArray:
     return x if x.dtype == dtype else copy(device, x, dtype)
 
 
-def unslice(device: Device, part: DeviceArray, spans: Spans, whole: DeviceArray) -> DeviceArray:
+def unslice(device: Gpu, part: DeviceArray, spans: Spans, whole: DeviceArray) -> DeviceArray:
     result = copy(device, whole, whole.dtype)
     write(device, part, result.slice(spans))
     return result
 
 
-def concat(device: Device, parts: Sequence[DeviceArray], dim: int) -> DeviceArray:
+def concat(device: Gpu, parts: Sequence[DeviceArray], dim: int) -> DeviceArray:
     length = sum(part.shape[dim] for part in parts)
     result = device.empty(replaced(parts[0].shape, dim, length), parts[0].dtype)
     shift = 0

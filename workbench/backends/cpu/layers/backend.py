@@ -1,14 +1,13 @@
 """The fused layers on cpu: choosing the kernels, and laying the arrays out for them."""
 
 import functools
-import importlib
 import math
 from typing import Any
 
 import numpy as np
 
 from workbench.backends.array_module import DOUBLE, HALF, SINGLE, quietly
-from workbench.backends.cpu import blas
+from workbench.backends.cpu import blas, statistics
 from workbench.backends.cpu.indexing import flat_positions
 from workbench.backends.cpu.layers import adam, images, normalisation, softmax
 from workbench.backends.cpu.layers.slices import Around, sums
@@ -17,12 +16,19 @@ from workbench.backends.protocol import Array, Dims
 
 
 @functools.cache
-def _compiled_twin(module: Any) -> Any:
-    package, _, name = module.__name__.rpartition(".")
+def compiled_twins() -> dict[Any, Any]:
+    """For each module of NumPy kernels, the one that does its job on large arrays with numba."""
     try:
-        return importlib.import_module(f"{package}.large_{name}")
+        from workbench.backends.cpu import large_statistics
+        from workbench.backends.cpu.layers import large_adam, large_normalisation, large_softmax
     except ImportError:
-        return module
+        return {}
+    return {
+        statistics: large_statistics,
+        adam: large_adam,
+        normalisation: large_normalisation,
+        softmax: large_softmax,
+    }
 
 
 def _widened(x: Array) -> Array:
@@ -60,7 +66,7 @@ class CpuLayers(FusedLayers):
     def _kernels(self, module: Any, x: Array, size: int = 0) -> Any:
         """The kernels for `x`, or for a result of its dtype and this `size`."""
         is_large = (size or x.size) >= self._large and x.dtype != DOUBLE
-        return _compiled_twin(module) if is_large else module
+        return compiled_twins().get(module, module) if is_large else module
 
     @quietly
     def normalise(
