@@ -18,14 +18,14 @@ from workbench.tensors.tensor import Tensor
 
 __all__ = ["grad", "grad_and_value", "hessian", "hvp", "jacfwd", "jacrev", "jvp", "vjp"]
 
-Function = Callable[..., Any]
+Func = Callable[..., Any]
 Argnums = int | tuple[int, ...]
 
 
-class _Trace:
+class _Linearisation:
     """One recorded call of a function, through which derivatives can go in either direction."""
 
-    def __init__(self, caller: str, func: Function, primals: Sequence[Any], has_aux: bool) -> None:
+    def __init__(self, caller: str, func: Func, primals: Sequence[Any], has_aux: bool) -> None:
         self.caller = caller
         outer_is_recording = is_grad_enabled()
         with grad_mode(True):
@@ -107,26 +107,30 @@ def _in_order_of(tree: Any, given: Any) -> Any:
     return given
 
 
-def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(func: Func, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """func(*primals), and a function that takes a cotangent v to vᵀJ: one entry for each primal."""
-    trace = _Trace("vjp", func, primals, has_aux)
-    return trace.output, trace.pull, *trace.aux
+    linear = _Linearisation("vjp", func, primals, has_aux)
+    return linear.output, linear.pull, *linear.aux
 
 
 def jvp(
-    func: Function, primals: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False
+    func: Func, primals: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False
 ) -> tuple[Any, ...]:
     """func(*primals), and its derivative in the direction of `tangents`."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: primals and tangents must be tuples, as in jvp(f, (x,), (v,))")
-    trace = _Trace("jvp", func, primals, has_aux)
-    return trace.output, trace.push(tangents), *trace.aux
+    linear = _Linearisation("jvp", func, primals, has_aux)
+    return linear.output, linear.push(tangents), *linear.aux
 
 
 def _transformed(
-    caller: str, func: Function, argnums: Argnums, has_aux: bool, derive: Callable[[_Trace], Any]
-) -> Function:
-    """A function that traces `func` with respect to some of its arguments, and calls `derive`."""
+    caller: str,
+    func: Func,
+    argnums: Argnums,
+    has_aux: bool,
+    derive: Callable[[_Linearisation], Any],
+) -> Func:
+    """A function that linearises `func` with respect to some of its arguments, and calls `derive`."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
         asked = (argnums,) if isinstance(argnums, int) else argnums
@@ -141,7 +145,9 @@ def _transformed(
             replaced = dict(zip(chosen, primals, strict=True))
             return func(*[replaced.get(number, arg) for number, arg in enumerate(args)], **kwargs)
 
-        return derive(_Trace(caller, of_chosen, [args[number] for number in chosen], has_aux))
+        return derive(
+            _Linearisation(caller, of_chosen, [args[number] for number in chosen], has_aux)
+        )
 
     return run
 
@@ -150,31 +156,31 @@ def _as_asked(per_primal: tuple[Any, ...], argnums: Argnums) -> Any:
     return per_primal[0] if isinstance(argnums, int) else per_primal
 
 
-def _with_aux(result: Any, trace: _Trace) -> Any:
-    return (result, *trace.aux) if trace.aux else result
+def _with_aux(result: Any, linear: _Linearisation) -> Any:
+    return (result, *linear.aux) if linear.aux else result
 
 
-def _gradient(trace: _Trace, argnums: Argnums) -> Any:
-    if not isinstance(trace.output, Tensor) or trace.output.ndim:
+def _gradient(linear: _Linearisation, argnums: Argnums) -> Any:
+    if not isinstance(linear.output, Tensor) or linear.output.ndim:
         raise RuntimeError(
-            f"{trace.caller}: the function must return one 0-d tensor, got shapes "
-            f"{[y.shape for y in trace.outputs]}; sum the result, or use jacrev"
+            f"{linear.caller}: the function must return one 0-d tensor, got shapes "
+            f"{[y.shape for y in linear.outputs]}; sum the result, or use jacrev"
         )
-    return _as_asked(trace.pull(trace.output._filled(1)), argnums)
+    return _as_asked(linear.pull(linear.output._filled(1)), argnums)
 
 
-def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """The function that gives the gradient of a scalar function."""
     return _transformed(
-        "grad", func, argnums, has_aux, lambda trace: _with_aux(_gradient(trace, argnums), trace)
+        "grad", func, argnums, has_aux, lambda linear: _with_aux(_gradient(linear, argnums), linear)
     )
 
 
-def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad_and_value(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """As `grad`, returning (gradient, value)."""
 
-    def derive(trace: _Trace) -> Any:
-        return _gradient(trace, argnums), _with_aux(trace.output, trace)
+    def derive(linear: _Linearisation) -> Any:
+        return _gradient(linear, argnums), _with_aux(linear.output, linear)
 
     return _transformed("grad_and_value", func, argnums, has_aux, derive)
 
@@ -194,50 +200,52 @@ def _along_each_element(
 
 
 def _jacobian(
-    trace: _Trace, argnums: Argnums, pieces: Callable[[int, int], list[Tensor]], dim: int
+    linear: _Linearisation, argnums: Argnums, pieces: Callable[[int, int], list[Tensor]], dim: int
 ) -> Any:
     """Nested like the output, and within that like the primals. Each block is y.shape + x.shape."""
 
     def block(i: int, j: int) -> Tensor:
-        y, x = trace.outputs[i], trace.inputs[j]
+        y, x = linear.outputs[i], linear.inputs[j]
         found, shape = pieces(i, j), y.shape + x.shape
         return stack(found, dim).reshape(shape) if found else x._filled(0, shape)
 
     rows = (
-        _as_asked(rebuild(trace.primals, [block(i, j) for j in range(len(trace.inputs))]), argnums)
-        for i in range(len(trace.outputs))
+        _as_asked(
+            rebuild(linear.primals, [block(i, j) for j in range(len(linear.inputs))]), argnums
+        )
+        for i in range(len(linear.outputs))
     )
-    return _with_aux(rebuild(trace.output, rows), trace)
+    return _with_aux(rebuild(linear.output, rows), linear)
 
 
-def jacrev(func: Function, argnums: Argnums = 0, *, has_aux: bool = False) -> Function:
+def jacrev(func: Func, argnums: Argnums = 0, *, has_aux: bool = False) -> Func:
     """The function that gives the Jacobian, by one backward pass for each output element."""
 
-    def derive(trace: _Trace) -> Any:
-        outputs = trace.outputs
-        rows = [_along_each_element(outputs, i, trace.pull) for i in range(len(outputs))]
-        return _jacobian(trace, argnums, lambda i, j: [row[j] for row in rows[i]], 0)
+    def derive(linear: _Linearisation) -> Any:
+        outputs = linear.outputs
+        rows = [_along_each_element(outputs, i, linear.pull) for i in range(len(outputs))]
+        return _jacobian(linear, argnums, lambda i, j: [row[j] for row in rows[i]], 0)
 
     return _transformed("jacrev", func, argnums, has_aux, derive)
 
 
-def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def jacfwd(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """The function that gives the Jacobian, by one forward pass for each input element."""
 
-    def derive(trace: _Trace) -> Any:
-        inputs = trace.inputs
-        columns = [_along_each_element(inputs, j, trace.push) for j in range(len(inputs))]
-        return _jacobian(trace, argnums, lambda i, j: [column[i] for column in columns[j]], -1)
+    def derive(linear: _Linearisation) -> Any:
+        inputs = linear.inputs
+        columns = [_along_each_element(inputs, j, linear.push) for j in range(len(inputs))]
+        return _jacobian(linear, argnums, lambda i, j: [column[i] for column in columns[j]], -1)
 
     return _transformed("jacfwd", func, argnums, has_aux, derive)
 
 
-def hessian(func: Function, argnums: Argnums = 0) -> Function:
+def hessian(func: Func, argnums: Argnums = 0) -> Func:
     """The function that gives all second derivatives."""
     return jacfwd(jacrev(func, argnums), argnums)
 
 
-def hvp(func: Function, primals: Any, tangents: Any) -> Any:
+def hvp(func: Func, primals: Any, tangents: Any) -> Any:
     """The Hessian of a scalar function times `tangents`, without forming the Hessian.
 
     For one primal, bare or in a tuple, the result is shaped like it. For several it is a tuple.
@@ -245,4 +253,4 @@ def hvp(func: Function, primals: Any, tangents: Any) -> Any:
     if not isinstance(primals, tuple | list):
         primals, tangents = (primals,), (tangents,)
     argnums = 0 if len(primals) == 1 else tuple(range(len(primals)))
-    return _Trace("hvp", grad(func, argnums), primals, False).push(tangents)
+    return _Linearisation("hvp", grad(func, argnums), primals, False).push(tangents)

@@ -16,7 +16,7 @@ from tests.backends.conformance import (
     sample,
     wide,
 )
-from workbench.backends.protocol import Binary, Comparison, Unary
+from workbench.backends.protocol import Binary, Relation, Unary
 
 UNARY = {
     "neg": np.negative, "abs": np.abs, "sign": np.sign, "floor": np.floor, "ceil": np.ceil,
@@ -175,7 +175,7 @@ def test_logic_on_bools(backend, function):
     assert_values(backend, backend.binary(function, y, True), BITWISE[function](b, True))
 
 
-@pytest.mark.parametrize("function", get_args(Comparison))
+@pytest.mark.parametrize("function", get_args(Relation))
 def test_comparisons_in_every_dtype(backend, function):
     exact = getattr(operator, function)
     for dtype in backend.dtypes:

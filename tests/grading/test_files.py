@@ -10,7 +10,7 @@ import pytest
 
 from tests.grading.generated_class import notebook
 from workbench.grading.cells import UnreadableError, read_cells
-from workbench.grading.execution import Execution
+from workbench.grading.execution import SubmissionRun
 from workbench.grading.gradebook import Result, summary, write_csv
 from workbench.grading.submissions import find_submissions
 
@@ -69,7 +69,7 @@ def run(tmp_path, monkeypatch):
 
     def run(content):
         write(tmp_path, {"a.py": content})
-        execution = Execution(tmp_path / "a.py", lambda place: True)
+        execution = SubmissionRun(tmp_path / "a.py", lambda place: True)
         execution.run(read_cells(tmp_path / "a.py"))
         return execution
 

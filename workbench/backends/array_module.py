@@ -19,12 +19,12 @@ from workbench.backends.protocol import (
     Array,
     Backend,
     Binary,
-    Comparison,
     Decomposition,
     Dims,
     HostDType,
     Number,
     Reduction,
+    Relation,
     Shape,
     Spans,
     Unary,
@@ -91,7 +91,7 @@ class ArrayModuleBackend(Backend):
         own: dict[str, Callable[..., Array]] = {"sigmoid": self._sigmoid, "erf": self._erf}
         self.functions = {
             name: own.get(name) or getattr(xp, _MODULE_NAMES.get(name, name))
-            for name in get_args(Unary) + get_args(Binary) + get_args(Comparison)
+            for name in get_args(Unary) + get_args(Binary) + get_args(Relation)
         }
 
     @abstractmethod
@@ -123,7 +123,7 @@ class ArrayModuleBackend(Backend):
             return self.cast(self.binary(function, _widen(a), _widen(b)), HALF)
         return self.xp.asarray(silenced().run(self.functions[function], a, b))
 
-    def compare(self, function: Comparison, a: Array | Number, b: Array | Number) -> Array:
+    def compare(self, function: Relation, a: Array | Number, b: Array | Number) -> Array:
         array: Array = b if isinstance(a, _NUMBERS) else a
         if array.dtype == HALF:
             a, b = _widen(a), _widen(b)

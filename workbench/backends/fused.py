@@ -38,8 +38,8 @@ class AdamRates(NamedTuple):
     eps: float
 
 
-class Sweep(NamedTuple):
-    """How a kernel moves along one spatial dim, which is padded `before` and `after`."""
+class WindowAxis(NamedTuple):
+    """How a sliding window moves along one spatial dim, which is padded `before` and `after`."""
 
     length: int
     size: int
@@ -62,7 +62,7 @@ class Sweep(NamedTuple):
         return (self.padded - self.reach) // self.stride + 1
 
 
-Sweeps: TypeAlias = tuple[Sweep, ...]
+Window: TypeAlias = tuple[WindowAxis, ...]
 
 
 class FusedLayers:
@@ -100,21 +100,21 @@ class FusedLayers:
         """The gradient of x if the weight is given, of the weight if x is, and of the bias."""
         raise NotImplementedError
 
-    def convolve(self, x: Array, weight: Array, bias: Array | None, sweeps: Sweeps) -> Array | None:
+    def convolve(self, x: Array, weight: Array, bias: Array | None, window: Window) -> Array | None:
         """Filters of (out, in, ...) over images of (batch, in, ...), in one group."""
         return None
 
     def convolve_backward(
-        self, upstream: Array, x: Array | None, weight: Array | None, sweeps: Sweeps
+        self, upstream: Array, x: Array | None, weight: Array | None, window: Window
     ) -> tuple[Array | None, Array | None, Array]:
         """As `linear_backward`."""
         raise NotImplementedError
 
-    def max_pool(self, x: Array, sweeps: Sweeps) -> tuple[Array, Array] | None:
+    def max_pool(self, x: Array, window: Window) -> tuple[Array, Array] | None:
         """For (batch, channels, ...): each patch's first largest value, and its flat position."""
         return None
 
-    def max_pool_backward(self, upstream: Array, indices: Array, sweeps: Sweeps) -> Array:
+    def max_pool_backward(self, upstream: Array, indices: Array, window: Window) -> Array:
         raise NotImplementedError
 
     def nll(self, x: Array, labels: Array, mean: bool) -> Array | None:

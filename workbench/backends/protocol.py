@@ -39,7 +39,7 @@ Binary: TypeAlias = Literal[
     "add", "sub", "mul", "div", "pow", "atan2", "maximum", "minimum",
     "floor_divide", "remainder", "and", "or", "xor",
 ]  # fmt: skip
-Comparison: TypeAlias = Literal["eq", "ne", "lt", "le", "gt", "ge"]
+Relation: TypeAlias = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Reduction: TypeAlias = Literal["sum", "prod", "max", "min"]
 Decomposition: TypeAlias = Literal["solve", "slogdet", "cholesky", "qr", "eigh", "svd"]
 
@@ -120,7 +120,7 @@ class Backend(FusedLayers, ABC):
     def binary(self, function: Binary, a: Array | Number, b: Array | Number) -> Array: ...
 
     @abstractmethod
-    def compare(self, function: Comparison, a: Array | Number, b: Array | Number) -> Array: ...
+    def compare(self, function: Relation, a: Array | Number, b: Array | Number) -> Array: ...
 
     @abstractmethod
     def where(self, condition: Array, a: Array | Number, b: Array | Number) -> Array: ...

@@ -32,7 +32,7 @@ PACKAGES = {
 GRAPHVIZ_LIBRARIES = "libexpat1 libglib2.0-0 libxext6 libxrender1"
 
 
-class Finding(NamedTuple):
+class Component(NamedTuple):
     name: str
     is_present: bool
     detail: str  # What was found, or what is wrong and its cure.
@@ -45,9 +45,9 @@ def describe(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     """Always succeeds: most machines lack some device, and the rest still works."""
     print_anywhere(f"workbench {workbench.__version__}, Python {platform.python_version()}")
-    for title, findings in (("Devices", _devices()), ("Software", _software())):
+    for title, components in (("Devices", _devices()), ("Software", _software())):
         print_anywhere(f"\n{title}")
-        for name, is_present, detail in findings:
+        for name, is_present, detail in components:
             label = f"  {name:<12}{'ok' if is_present else 'missing':<9}"
             indent = " " * len(label)
             print_anywhere(
@@ -62,19 +62,19 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _devices() -> Iterator[Finding]:
+def _devices() -> Iterator[Component]:
     for name in DEVICE_NAMES:
         found = probe(name)
         if isinstance(found, DeviceUnavailableError):
-            yield Finding(name, False, f"{found.reason}. {found.cure}.")
+            yield Component(name, False, f"{found.reason}. {found.cure}.")
             continue
         hardware = found.hardware + " (software, not a GPU)" * found.is_software
         floats = ", ".join(dtype.name for dtype in FLOATS if dtype.dtype in found.dtypes)
         on_host = ["matrix decompositions run on the host"] * found.decomposes_on_host
-        yield Finding(name, True, "; ".join([hardware, floats, *found.caveats(), *on_host]))
+        yield Component(name, True, "; ".join([hardware, floats, *found.caveats(), *on_host]))
 
 
-def _software() -> Iterator[Finding]:
+def _software() -> Iterator[Component]:
     for name, loss in PACKAGES.items():
         try:
             module = importlib.import_module(name)
@@ -82,11 +82,11 @@ def _software() -> Iterator[Finding]:
             cure = f"Run `python -m pip install --upgrade {name}`"
             if name == "pygraphviz" and "cannot open shared object" in str(error):
                 cure = f"On Debian or Ubuntu run `apt install {GRAPHVIZ_LIBRARIES}`"
-            yield Finding(name, False, f"{error}, so {loss}. {cure}.")
+            yield Component(name, False, f"{error}, so {loss}. {cure}.")
         else:
-            yield Finding(name, True, str(getattr(module, "__version__", "installed")))
+            yield Component(name, True, str(getattr(module, "__version__", "installed")))
     if all((FRONT_END / name).is_file() for name in FRONT_END_FILES):
-        yield Finding("front end", True, "built")
+        yield Component("front end", True, "built")
     else:
         cure = "In the source tree run `make lab`, or `npm ci && npm run build` inside widgets/"
-        yield Finding("front end", False, f"not built, so views cannot be shown. {cure}.")
+        yield Component("front end", False, f"not built, so views cannot be shown. {cure}.")

@@ -26,7 +26,7 @@ class Mishap(NamedTuple):
     source: str  # The code that did not run to its end.
 
 
-class Execution:
+class SubmissionRun:
     """A statement that raises costs only itself: a missing data file must not hide an answer."""
 
     def __init__(self, path: Path, may_run: Callable[[str], bool]) -> None:
@@ -114,7 +114,7 @@ def _parsed(source: str, file: str) -> tuple[str, ast.Module]:
 class _Shell:
     """Stands in for IPython, to which each magic and shell escape has become a call."""
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: SubmissionRun) -> None:
         self._execution = execution
 
     def run_line_magic(self, name: str, line: str) -> Any:

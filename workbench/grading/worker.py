@@ -17,7 +17,7 @@ from typing import Any
 
 from workbench.checks.side_effects import describe
 from workbench.grading.cells import Cell, UnreadableError, defines, read_cells
-from workbench.grading.execution import Execution
+from workbench.grading.execution import SubmissionRun
 from workbench.grading.exercise import Exercise, already_tested
 from workbench.grading.exercise_file import load_exercises
 from workbench.grading.submissions import files_in
@@ -52,7 +52,7 @@ def work(job: dict[str, Any], journal: Journal) -> None:
         journal.write(place=f"at {place}", statement=number, has_answers=has_answers)
         return job["stop_at"] is None or number < job["stop_at"]
 
-    execution = Execution(path, may_run)
+    execution = SubmissionRun(path, may_run)
     execution.run(cells)
     for name in job["exercises"]:
         journal.write(place="in the answer", checking=name)
@@ -73,7 +73,7 @@ def _copy_here(folder: Path) -> None:
 
 
 def _result(
-    exercise: Exercise, execution: Execution, cells: list[Cell], exercise_file: Path
+    exercise: Exercise, execution: SubmissionRun, cells: list[Cell], exercise_file: Path
 ) -> dict[str, str]:
     name, names, undefined = exercise.name, execution.names, None
     if name in names and not _is_from(exercise_file, names[name]):
@@ -114,7 +114,7 @@ def _is_from(exercise_file: Path, answer: object) -> bool:
     return isinstance(answer, Exercise) or getattr(module, "__file__", "") == str(exercise_file)
 
 
-def _notes(name: str, execution: Execution, cells: list[Cell]) -> str:
+def _notes(name: str, execution: SubmissionRun, cells: list[Cell]) -> str:
     notes = [f"{each.message}." for each in execution.mishaps[:3]]
     if len(execution.mishaps) > 3:
         notes.append(f"{len(execution.mishaps) - 3} more like these.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, overload
 
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
-from workbench.backends.protocol import Array, Binary, Comparison
+from workbench.backends.protocol import Array, Binary, Relation
 from workbench.basics.dtypes import bool_, float16
 from workbench.basics.host_data import to_host_array
 from workbench.ops.arguments import require_tensor, tensor_function
@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 class Compare(Op):
     """The result is a bool, which has no gradient."""
 
-    function: Comparison
+    function: Relation
 
     def forward(self, input: Array, other: Array) -> Array:
         return self.backend.compare(self.function, input, other)
 
 
-def _compare(function: Comparison, input: OperandLike, other: OperandLike) -> Tensor:
+def _compare(function: Relation, input: OperandLike, other: OperandLike) -> Tensor:
     a, b = pair(function, input, other)
     if (a if is_tensor(a) else b).dtype is float16:
         # Rounded as the tensor's own values were, or `x == 0.1` could never hold.

@@ -48,7 +48,7 @@ class Checkpoint(GradFn):
         return self._places
 
     def run(self) -> Any:
-        result, nodes = self._trace(self._call)
+        result, nodes = self._run_once(self._call)
         # From here on the arguments live in `arrays` alone, so that backward can release them.
         self._call = rebuild(self._call, (x._filled(0, ()) for x in tensors_in(self._call)))
         self._nodes = nodes
@@ -66,7 +66,7 @@ class Checkpoint(GradFn):
             y._link(self, index)
         return rebuild(result, outputs)
 
-    def _trace(self, call: Any) -> tuple[Any, list[GradFn]]:
+    def _run_once(self, call: Any) -> tuple[Any, list[GradFn]]:
         """The function's result, and those of its nodes that saved something."""
         first = next_serial_number()
         args, kwargs = call
@@ -83,7 +83,7 @@ class Checkpoint(GradFn):
         now = default_generator.get_state()
         default_generator.set_state(self._random_state or now)
         try:
-            _, twins = self._trace(rebuild(self._call, inputs))
+            _, twins = self._run_once(rebuild(self._call, inputs))
         finally:
             if self._random_state:
                 default_generator.set_state(now)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from workbench.backends.protocol import Binary, Comparison, HostDType, Number, Shape, Unary
+from workbench.backends.protocol import Binary, HostDType, Number, Relation, Shape, Unary
 from workbench.backends.wgpu import params
 from workbench.backends.wgpu.array import BOOL, DeviceArray, Strides, broadcast_strides
 from workbench.backends.wgpu.device import Gpu
@@ -64,7 +64,7 @@ def binary(device: Gpu, function: Binary, a: Operand, b: Operand) -> DeviceArray
     return _apply(device, Kernel("pointwise", dtype, dtype, expression, library), [a, b])
 
 
-def compare(device: Gpu, function: Comparison, a: Operand, b: Operand) -> DeviceArray:
+def compare(device: Gpu, function: Relation, a: Operand, b: Operand) -> DeviceArray:
     dtype = _array_of(a, b).dtype
     expression = "i32((outcome(first(at), second(at)) & params.choice) != 0u)"
     kernel = Kernel("pointwise", dtype, BOOL, expression)

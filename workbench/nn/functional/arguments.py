@@ -16,7 +16,7 @@ def float_input(caller: str, input: Tensor) -> Tensor:
     return input
 
 
-def require_one_device(caller: str, name: str, given: Tensor, input: Tensor) -> None:
+def require_input_device(caller: str, name: str, given: Tensor, input: Tensor) -> None:
     if require_tensor(caller, given)._backend is not input._backend:
         raise RuntimeError(
             f"{caller}: expected all tensors on one device, but the input is on {input.device} and "
@@ -40,7 +40,7 @@ def check_parameter(
     if given is None:
         return
     if not isinstance(given, Tensor) or given._backend is not input._backend:
-        require_one_device(caller, name, given, input)
+        require_input_device(caller, name, given, input)
     if given._array.dtype != input._array.dtype and not (
         may_be_wider and (input.dtype, given.dtype) == (float16, float32)
     ):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from workbench.basics.dtypes import bool_, float32
-from workbench.nn.functional.arguments import check_parameter, float_input, require_one_device
+from workbench.nn.functional.arguments import check_parameter, float_input, require_input_device
 from workbench.nn.functional.noise import dropout
 from workbench.ops.arguments import broadcast_shape, require_tensor
 from workbench.ops.operands import constant, widened
@@ -15,7 +15,7 @@ from workbench.tensors.tensor import Tensor
 
 def additive_mask(caller: str, mask: Tensor, query: Tensor, *, hides: bool) -> Tensor:
     """What a mask adds to the scores: its own floats, or −∞ where its bools equal `hides`."""
-    require_one_device(caller, "the mask", mask, query)
+    require_input_device(caller, "the mask", mask, query)
     if mask.dtype is bool_:
         return query._filled(0, ()).masked_fill(mask if hides else ~mask, -math.inf)
     if mask.dtype not in (query.dtype, float32):

@@ -7,7 +7,7 @@ from workbench.nn.functional.arguments import (
     first_outside,
     float_input,
     host_integers,
-    require_one_device,
+    require_input_device,
     require_probability,
 )
 from workbench.nn.functional.reductions import chosen_reduction, reduced
@@ -90,7 +90,7 @@ def _class_dim(shape: Shape) -> int:
 
 
 def _check_operands(caller: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
-    require_one_device(caller, "the target", target, float_input(caller, input))
+    require_input_device(caller, "the target", target, float_input(caller, input))
     shape = input.shape
     if not shape or (classes := shape[_class_dim(shape)]) == 0:
         raise RuntimeError(f"{caller}: expected shape (batch, classes, ...), got {shape}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from workbench.autograd.op import on_tensors
-from workbench.backends.fused import Sweep, Sweeps
+from workbench.backends.fused import Window, WindowAxis
 from workbench.backends.geometry import inverse_order
 from workbench.backends.protocol import Array, Dims, Shape
 from workbench.nn.functional.arguments import check_parameter, float_input
@@ -14,8 +14,8 @@ from workbench.nn.functional.patches import (
     per_dim,
     require_fit,
     spatial_shape,
-    sweep_settings,
     unfold,
+    window_settings,
 )
 from workbench.ops.arguments import as_int, require_tensor
 from workbench.ops.fused import FusedOp, Saved, unless_fused
@@ -34,7 +34,7 @@ class Convolution(FusedOp):
 
     batch: int
     weight_shape: Shape
-    sweeps: Sweeps
+    window: Window
     groups: int
 
     @unless_fused
@@ -43,14 +43,14 @@ class Convolution(FusedOp):
         product = self.filters(weight) @ self.columns(input)
         by_channel = reshaped(product, (len(weight), self.batch, *self.stops))
         if bias is not None:
-            by_channel = by_channel + reshaped(bias, (len(bias), 1, *[1] * len(self.sweeps)))
+            by_channel = by_channel + reshaped(bias, (len(bias), 1, *[1] * len(self.window)))
         return Permute(self.channels_first)(by_channel)
 
     def backward_input(self, upstream: Tensor, weight: Tensor) -> Tensor:
         columns = self.filters(weight).mT @ self.rows(upstream)
         _, channels, *kernel = self.weight_shape
         patches = reshaped(columns, (channels * self.groups, *kernel, self.batch, *self.stops))
-        return fold(Permute(inverse_order(self.patch_first))(patches), self.sweeps)
+        return fold(Permute(inverse_order(self.patch_first))(patches), self.window)
 
     def backward_weight(self, upstream: Tensor, input: Tensor) -> Tensor:
         return reshaped(self.rows(upstream) @ self.columns(input).mT, self.weight_shape)
@@ -61,11 +61,11 @@ class Convolution(FusedOp):
     def fused_forward(self, input: Array, weight: Array, bias: Array | None) -> Array | None:
         if self.groups > 1 or self.batch == 0:
             return None
-        return self.backend.convolve(input, weight, bias, self.sweeps)
+        return self.backend.convolve(input, weight, bias, self.window)
 
     def fused_backward(self, upstream: Array, saved: Saved) -> Sequence[Array | None]:
         x, weight = saved.get("input"), saved.get("weight")
-        return self.backend.convolve_backward(upstream, x, weight, self.sweeps)
+        return self.backend.convolve_backward(upstream, x, weight, self.window)
 
     def filters(self, weight: Tensor) -> Tensor:
         """W, as (groups, output channels, patch size)."""
@@ -73,7 +73,7 @@ class Convolution(FusedOp):
 
     def columns(self, input: Tensor) -> Tensor:
         """unfold(x), as (groups, patch size, patches)."""
-        patches = Permute(self.patch_first)(unfold(input, self.sweeps))
+        patches = Permute(self.patch_first)(unfold(input, self.window))
         return reshaped(patches, (self.groups, self.patch_size, self.patch_count))
 
     def rows(self, upstream: Tensor) -> Tensor:
@@ -83,7 +83,7 @@ class Convolution(FusedOp):
 
     @property
     def stops(self) -> Shape:
-        return tuple(sweep.stops for sweep in self.sweeps)
+        return tuple(axis.stops for axis in self.window)
 
     @property
     def patch_size(self) -> int:
@@ -95,15 +95,15 @@ class Convolution(FusedOp):
 
     @property
     def channels_first(self) -> Dims:
-        return (1, 0, *range(2, 2 + len(self.sweeps)))
+        return (1, 0, *range(2, 2 + len(self.window)))
 
     @property
     def patch_first(self) -> Dims:
-        rank = len(self.sweeps)
+        rank = len(self.window)
         return (*range(1, 2 + rank), 0, *range(2 + rank, 2 + 2 * rank))
 
     def settings(self) -> dict[str, object]:
-        return sweep_settings(self.sweeps) | {"groups": self.groups}
+        return window_settings(self.window) | {"groups": self.groups}
 
 
 def padding_sides(
@@ -155,12 +155,12 @@ def _convolve(
     strides = per_dim(caller, "stride", stride, rank)
     dilations = per_dim(caller, "dilation", dilation, rank)
     sides = padding_sides(caller, padding, kernel, strides, dilations)
-    sweeps = tuple(
-        Sweep(lengths[i], kernel[i], strides[i], dilations[i], *sides[i]) for i in range(rank)
+    window = tuple(
+        WindowAxis(lengths[i], kernel[i], strides[i], dilations[i], *sides[i]) for i in range(rank)
     )
-    require_fit(caller, sweeps)
+    require_fit(caller, window)
     images = input if input.ndim == rank + 2 else reshaped(input, (1, *input.shape))
-    output = Convolution(len(images), weight.shape, sweeps, groups)(images, weight, bias)
+    output = Convolution(len(images), weight.shape, window, groups)(images, weight, bias)
     return reshaped(output, output.shape[-input.ndim :])
 
 

@@ -9,7 +9,7 @@ from workbench.autograd.op import Op, on_tensors
 from workbench.autograd.source import warn
 from workbench.backends.protocol import Shape
 from workbench.nn.functional.activations import Softplus
-from workbench.nn.functional.arguments import float_input, require_one_device
+from workbench.nn.functional.arguments import float_input, require_input_device
 from workbench.nn.functional.reductions import chosen_reduction, reduced
 from workbench.ops.arguments import broadcast_shape, require_tensor
 from workbench.ops.operands import pair, widened
@@ -108,7 +108,7 @@ def _times(weight: Tensor | None, x: Tensor) -> Tensor:
 def _regression_pair(caller: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Both in one dtype and one shape."""
     x, t = pair(caller, require_tensor(caller, input), require_tensor(caller, target))
-    require_one_device(caller, "the target", t, float_input(caller, x))
+    require_input_device(caller, "the target", t, float_input(caller, x))
     if x.shape == t.shape:
         return x, t
     shape = broadcast_shape(caller, x.shape, t.shape)
@@ -121,7 +121,7 @@ def _regression_pair(caller: str, input: Tensor, target: Tensor) -> tuple[Tensor
 
 def _check_weight(caller: str, name: str, weight: Tensor | None, input: Tensor) -> None:
     if weight is not None:
-        require_one_device(caller, name, weight, input)
+        require_input_device(caller, name, weight, input)
         _require_shape(caller, name, weight, input.shape, broadcasts_to(weight.shape, input.shape))
 
 
@@ -139,7 +139,7 @@ def _weighted_mean(
     """As `reduced`, except that a mean divides by the sum of the weights."""
     if weight is None:
         return reduced(losses, reduction).to(like.dtype)
-    require_one_device(caller, "the weight", weight, like)
+    require_input_device(caller, "the weight", weight, like)
     _require_shape(caller, "the weight", weight, like.shape, weight.shape == like.shape)
     if reduction == "mean":
         return ((losses * weight).sum() / widened(weight).sum()).to(like.dtype)
@@ -197,7 +197,7 @@ def smooth_l1_loss(
 
 
 def _binary_target(caller: str, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
-    require_one_device(caller, "the target", target, float_input(caller, input))
+    require_input_device(caller, "the target", target, float_input(caller, input))
     _require_shape(caller, "the target", target, input.shape, target.shape == input.shape)
     _check_weight(caller, "the weight", weight, input)
     if not target.is_floating_point():

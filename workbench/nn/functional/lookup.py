@@ -5,7 +5,7 @@ import numpy as np
 from workbench.autograd.grad_mode import no_grad
 from workbench.autograd.op import Op, on_tensors
 from workbench.backends.protocol import Shape
-from workbench.nn.functional.arguments import first_outside, host_integers, require_one_device
+from workbench.nn.functional.arguments import first_outside, host_integers, require_input_device
 from workbench.ops.arguments import as_int, require_floats
 from workbench.ops.gathering import Index, ScatterAdd
 from workbench.ops.operands import constant, widened
@@ -59,7 +59,7 @@ def embedding(
 ) -> Tensor:
     """The row of `weight` for each index. Rows longer than `max_norm` first shrink, in place."""
     indices = host_integers("embedding", "the input", input)
-    require_one_device("embedding", "the weight", weight, input)
+    require_input_device("embedding", "the weight", weight, input)
     if sparse:
         raise NotImplementedError("embedding: there are no sparse gradients; use sparse=False")
     if weight.ndim != 2:

@@ -24,7 +24,7 @@ from workbench.ops.shape import reshaped
 from workbench.tensors.tensor import Tensor
 
 
-class Statistics(NamedTuple):
+class SliceStatistics(NamedTuple):
     """Of each slice. The mean is the sum of `shifts`: as one number it would be too coarse."""
 
     shifts: tuple[Tensor, ...]
@@ -69,11 +69,13 @@ class Normalisation(FusedOp):
     def backward_bias(self, upstream: Tensor) -> Tensor:
         return self.summed(self.arranged(upstream))
 
-    def standardised(self, input: Tensor) -> tuple[Tensor, Statistics]:
+    def standardised(self, input: Tensor) -> tuple[Tensor, SliceStatistics]:
         """z, with m and σ as functions of x: saved ones would lose the second derivative."""
         x = self.arranged(input)
         known = self.cache
-        if isinstance(known, Statistics) and not is_grad_enabled():  # No second derivative follows.
+        if (
+            isinstance(known, SliceStatistics) and not is_grad_enabled()
+        ):  # No second derivative follows.
             for shift in known.shifts:
                 x = x - shift
             return x / known.sigma, known
@@ -90,7 +92,7 @@ class Normalisation(FusedOp):
         scaled, floor = x / unit, root_eps / unit
         variance = (scaled * scaled).mean(self.dims, keepdim=True)
         sigma = (variance + floor * floor).sqrt()
-        return scaled / sigma, Statistics(shifts, sigma * unit, unit, variance)
+        return scaled / sigma, SliceStatistics(shifts, sigma * unit, unit, variance)
 
     def fused_forward(self, input: Array, weight: Array | None, bias: Array | None) -> Array | None:
         if not self.kernel or 0 in self.shape:
@@ -169,7 +171,7 @@ class BatchNorm(Normalisation):
         known, backend = self.cache, self.backend
         if isinstance(known, SliceMoments):
             return self._wrap(known.mean, backend), self._wrap(known.variance, backend)
-        assert isinstance(known, Statistics)
+        assert isinstance(known, SliceStatistics)
         return known.shifts[0] + known.shifts[1], known.variance * known.unit * known.unit
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from workbench.backends.fused import Sweeps
+from workbench.backends.fused import Window
 from workbench.backends.protocol import Shape
 from workbench.ops.arguments import as_ints, require_tensor
 from workbench.ops.joining import pad
@@ -35,22 +35,22 @@ def spatial_shape(caller: str, input: Tensor, rank: int) -> Shape:
     return shape[-rank:]
 
 
-def require_fit(caller: str, sweeps: Sweeps) -> None:
-    if any(sweep.stops < 1 for sweep in sweeps):
+def require_fit(caller: str, window: Window) -> None:
+    if any(axis.stops < 1 for axis in window):
         raise RuntimeError(
-            f"{caller}: the kernel spans {tuple(sweep.reach for sweep in sweeps)}, but the padded "
-            f"input is only {tuple(sweep.padded for sweep in sweeps)}; use a smaller kernel, "
+            f"{caller}: the kernel spans {tuple(axis.reach for axis in window)}, but the padded "
+            f"input is only {tuple(axis.padded for axis in window)}; use a smaller kernel, "
             "more padding or a larger input"
         )
 
 
-def sweep_settings(sweeps: Sweeps) -> dict[str, object]:
-    """The sweeps as a node shows them: in the words of the call."""
+def window_settings(window: Window) -> dict[str, object]:
+    """The window as a node shows them: in the words of the call."""
     return {
-        "kernel_size": tuple(sweep.size for sweep in sweeps),
-        "stride": tuple(sweep.stride for sweep in sweeps),
-        "padding": tuple(sweep.before for sweep in sweeps),
-        "dilation": tuple(sweep.dilation for sweep in sweeps),
+        "kernel_size": tuple(axis.size for axis in window),
+        "stride": tuple(axis.stride for axis in window),
+        "padding": tuple(axis.before for axis in window),
+        "dilation": tuple(axis.dilation for axis in window),
     }
 
 
@@ -60,26 +60,26 @@ def _move(x: Tensor, source: int, destination: int) -> Tensor:
     return Permute(tuple(order))(x)
 
 
-def unfold(images: Tensor, sweeps: Sweeps, fill: float = 0.0) -> Tensor:
+def unfold(images: Tensor, window: Window, fill: float = 0.0) -> Tensor:
     """(..., H, W) becomes (..., kernel H, kernel W, output H, output W).
 
     The kernel's dims are short. With them in front, copies and sums run along the long ones.
     """
-    first = images.ndim - len(sweeps)
-    amounts = [amount for sweep in reversed(sweeps) for amount in (sweep.before, sweep.after)]
+    first = images.ndim - len(window)
+    amounts = [amount for axis in reversed(window) for amount in (axis.before, axis.after)]
     x = pad(images, amounts, value=fill) if any(amounts) else images
-    for i, sweep in enumerate(sweeps):
-        x = Windows(first + 2 * i, sweep.padded, sweep.size, sweep.stride, sweep.dilation)(x)
+    for i, axis in enumerate(window):
+        x = Windows(first + 2 * i, axis.padded, axis.size, axis.stride, axis.dilation)(x)
         x = _move(x, x.ndim - 1, first + i)
     return x
 
 
-def fold(patches: Tensor, sweeps: Sweeps) -> Tensor:
+def fold(patches: Tensor, window: Window) -> Tensor:
     """The adjoint of `unfold`: each element is added back at the place that it came from."""
-    x, first = patches, patches.ndim - 2 * len(sweeps)
-    for i, sweep in reversed(list(enumerate(sweeps))):
+    x, first = patches, patches.ndim - 2 * len(window)
+    for i, axis in reversed(list(enumerate(window))):
         x = _move(x, first + i, x.ndim - 1)
-        x = OverlapAdd(first + 2 * i, sweep.padded, sweep.size, sweep.stride, sweep.dilation)(x)
-    if not any(sweep.before or sweep.after for sweep in sweeps):
+        x = OverlapAdd(first + 2 * i, axis.padded, axis.size, axis.stride, axis.dilation)(x)
+    if not any(axis.before or axis.after for axis in window):
         return x
-    return x[(..., *[slice(sweep.before, sweep.before + sweep.length) for sweep in sweeps])]
+    return x[(..., *[slice(axis.before, axis.before + axis.length) for axis in window])]

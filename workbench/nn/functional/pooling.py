@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op, on_tensors
-from workbench.backends.fused import Sweep, Sweeps
+from workbench.backends.fused import Window, WindowAxis
 from workbench.backends.protocol import Array, Dims
 from workbench.nn.functional.arguments import float_input
 from workbench.nn.functional.patches import (
@@ -19,8 +19,8 @@ from workbench.nn.functional.patches import (
     per_dim,
     require_fit,
     spatial_shape,
-    sweep_settings,
     unfold,
+    window_settings,
 )
 from workbench.ops.fused import FusedOp, Saved, unless_fused
 from workbench.ops.gathering import ScatterAdd
@@ -30,38 +30,38 @@ from workbench.ops.shape import reshaped
 from workbench.tensors.tensor import Tensor
 
 
-def _places(sweep: Sweep) -> NDArray[Any]:
+def _places(axis: WindowAxis) -> NDArray[Any]:
     """Where each element of each patch lies in the unpadded dim, as (kernel size, stops)."""
-    starts = np.arange(sweep.stops) * sweep.stride - sweep.before
-    return np.arange(sweep.size)[:, None] * sweep.dilation + starts
+    starts = np.arange(axis.stops) * axis.stride - axis.before
+    return np.arange(axis.size)[:, None] * axis.dilation + starts
 
 
 @functools.lru_cache(maxsize=16)
-def _countdown(sweeps: Sweeps) -> NDArray[Any]:
+def _countdown(window: Window) -> NDArray[Any]:
     """The patches of an image that counts down to 1, and is padded with 0."""
-    lengths = [sweep.length for sweep in sweeps]
+    lengths = [axis.length for axis in window]
     image = np.arange(math.prod(lengths), 0, -1, dtype=np.int32).reshape(lengths)
-    padded = np.pad(image, [(sweep.before, sweep.after) for sweep in sweeps])
-    rank = len(sweeps)
+    padded = np.pad(image, [(axis.before, axis.after) for axis in window])
+    rank = len(window)
     index = [
         np.expand_dims(
-            _places(sweep) + sweep.before, [d for d in range(2 * rank) if d not in (i, rank + i)]
+            _places(axis) + axis.before, [d for d in range(2 * rank) if d not in (i, rank + i)]
         )
-        for i, sweep in enumerate(sweeps)
+        for i, axis in enumerate(window)
     ]
     patches: NDArray[Any] = padded[tuple(index)]
     return patches
 
 
 class Pool(Op):
-    sweeps: Sweeps
+    window: Window
 
     @property
     def kernel_dims(self) -> Dims:
-        return tuple(range(-2 * len(self.sweeps), -len(self.sweeps)))
+        return tuple(range(-2 * len(self.window), -len(self.window)))
 
     def settings(self) -> dict[str, object]:
-        return sweep_settings(self.sweeps)
+        return window_settings(self.window)
 
 
 class MaxPool(Pool, FusedOp):
@@ -73,33 +73,33 @@ class MaxPool(Pool, FusedOp):
     @on_tensors
     def forward(self, input: Tensor) -> tuple[Tensor, Tensor]:
         # The reshape copies the overlapping view into order, which the passes below repay.
-        view = unfold(input, self.sweeps, -math.inf)
+        view = unfold(input, self.window, -math.inf)
         patches = reshaped(reshaped(view, (view.numel(),)), view.shape)
         largest = patches.amax(self.kernel_dims, keepdim=True)
         # An argmax along such short dims is slow. Of the winners, the first has the highest count.
         wins = (patches == largest) | patches.isnan()
-        count = (wins.int() * constant(_countdown(self.sweeps), input)).amax(self.kernel_dims)
+        count = (wins.int() * constant(_countdown(self.window), input)).amax(self.kernel_dims)
         return reshaped(largest, count.shape), (self.area - count).long()
 
     def backward_input(self, upstream: Gradients, indices: Tensor) -> Tensor:
-        of_values, rank = upstream[0], len(self.sweeps)
+        of_values, rank = upstream[0], len(self.window)
         assert of_values is not None
         planes = indices.shape[:-rank]
         flat = (math.prod(planes), math.prod(indices.shape[-rank:]))
         sums = ScatterAdd(1, self.area)(reshaped(of_values, flat), reshaped(indices, flat))
-        return reshaped(sums, (*planes, *[sweep.length for sweep in self.sweeps]))
+        return reshaped(sums, (*planes, *[axis.length for axis in self.window]))
 
     def fused_forward(self, input: Array) -> tuple[Array, Array] | None:
-        if len(input.shape) != 2 + len(self.sweeps) or 0 in input.shape:
+        if len(input.shape) != 2 + len(self.window) or 0 in input.shape:
             return None
-        return self.backend.max_pool(input, self.sweeps)
+        return self.backend.max_pool(input, self.window)
 
     def fused_backward(self, upstream: Array, saved: Saved) -> list[Array]:
-        return [self.backend.max_pool_backward(upstream, saved["indices"], self.sweeps)]
+        return [self.backend.max_pool_backward(upstream, saved["indices"], self.window)]
 
     @property
     def area(self) -> int:
-        return math.prod(sweep.length for sweep in self.sweeps)
+        return math.prod(axis.length for axis in self.window)
 
 
 class AvgPool(Pool):
@@ -114,28 +114,28 @@ class AvgPool(Pool):
 
     @on_tensors
     def forward(self, input: Tensor) -> Tensor:
-        sums = unfold(widened(input), self.sweeps).sum(self.kernel_dims)
+        sums = unfold(widened(input), self.window).sum(self.kernel_dims)
         return self.divided(sums).to(input.dtype)
 
     def backward_input(self, upstream: Tensor) -> Tensor:
-        rank, shares = len(self.sweeps), self.divided(widened(upstream))
+        rank, shares = len(self.window), self.divided(widened(upstream))
         planes, stops = shares.shape[:-rank], shares.shape[-rank:]
         spread = reshaped(shares, planes + (1,) * rank + stops)
-        kernel = tuple(sweep.size for sweep in self.sweeps)
-        return fold(spread.expand(planes + kernel + stops), self.sweeps)
+        kernel = tuple(axis.size for axis in self.window)
+        return fold(spread.expand(planes + kernel + stops), self.window)
 
     def divided(self, sums: Tensor) -> Tensor:
         if self.divisor_override is not None:
             return sums / self.divisor_override
         counts = []
-        for sweep in self.sweeps:
+        for axis in self.window:
             # What ceil_mode adds beyond the padding never counts.
-            places, margin = _places(sweep), sweep.before if self.count_include_pad else 0
-            counts.append(((places >= -margin) & (places < sweep.length + margin)).sum(0))
+            places, margin = _places(axis), axis.before if self.count_include_pad else 0
+            counts.append(((places >= -margin) & (places < axis.length + margin)).sum(0))
         return sums / constant(functools.reduce(np.multiply.outer, counts), sums)
 
 
-def _sweeps(
+def _window(
     caller: str,
     rank: int,
     input: Tensor,
@@ -144,7 +144,7 @@ def _sweeps(
     padding: PerDim,
     dilation: PerDim,
     ceil_mode: bool,
-) -> Sweeps:
+) -> Window:
     lengths = spatial_shape(caller, float_input(caller, input), rank)
     kernel = per_dim(caller, "kernel_size", kernel_size, rank)
     sides = per_dim(caller, "padding", padding, rank, 0)
@@ -153,23 +153,23 @@ def _sweeps(
     is_empty = isinstance(stride, Sequence) and not stride
     steps = kernel if stride is None or is_empty else per_dim(caller, "stride", stride, rank)
     dilations = per_dim(caller, "dilation", dilation, rank)
-    plain = map(Sweep, lengths, kernel, steps, dilations, sides, sides)
-    sweeps = tuple(map(_rounded_up, plain) if ceil_mode else plain)
-    require_fit(caller, sweeps)
-    return sweeps
+    plain = map(WindowAxis, lengths, kernel, steps, dilations, sides, sides)
+    window = tuple(map(_rounded_up, plain) if ceil_mode else plain)
+    require_fit(caller, window)
+    return window
 
 
-def _rounded_up(sweep: Sweep) -> Sweep:
+def _rounded_up(axis: WindowAxis) -> WindowAxis:
     """With room for one more patch, if some elements are left over for it to start on."""
-    missing = -(sweep.padded - sweep.reach) % sweep.stride
-    starts_inside = sweep.stops * sweep.stride < sweep.before + sweep.length
-    return sweep._replace(after=sweep.after + missing) if starts_inside else sweep
+    missing = -(axis.padded - axis.reach) % axis.stride
+    starts_inside = axis.stops * axis.stride < axis.before + axis.length
+    return axis._replace(after=axis.after + missing) if starts_inside else axis
 
 
-def _max_pool(caller: str, input: Tensor, sweeps: Sweeps, return_indices: bool) -> Any:
-    op = MaxPool(sweeps)
-    is_dilated = any(sweep.dilation > 1 for sweep in sweeps)
-    if is_dilated and not _countdown(sweeps).any(op.kernel_dims).all():
+def _max_pool(caller: str, input: Tensor, window: Window, return_indices: bool) -> Any:
+    op = MaxPool(window)
+    is_dilated = any(axis.dilation > 1 for axis in window)
+    if is_dilated and not _countdown(window).any(op.kernel_dims).all():
         raise RuntimeError(
             f"{caller}: a patch of shape {input.shape} holds only padding; use a smaller dilation"
         )
@@ -187,8 +187,8 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Any:
     """The largest value of each stretch of the last dim; or (values, their positions)."""
-    sweeps = _sweeps("max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode)
-    return _max_pool("max_pool1d", input, sweeps, return_indices)
+    window = _window("max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool("max_pool1d", input, window, return_indices)
 
 
 def max_pool2d(
@@ -201,8 +201,8 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """The largest value of each patch; or (values, their positions in the flattened image)."""
-    sweeps = _sweeps("max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode)
-    return _max_pool("max_pool2d", input, sweeps, return_indices)
+    window = _window("max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool("max_pool2d", input, window, return_indices)
 
 
 def avg_pool2d(
@@ -217,8 +217,8 @@ def avg_pool2d(
     """The mean of each patch."""
     if divisor_override == 0:
         raise RuntimeError("avg_pool2d: divisor_override is 0; pass another number, or None")
-    sweeps = _sweeps("avg_pool2d", 2, input, kernel_size, stride, padding, 1, ceil_mode)
-    return AvgPool(sweeps, count_include_pad, divisor_override)(input)
+    window = _window("avg_pool2d", 2, input, kernel_size, stride, padding, 1, ceil_mode)
+    return AvgPool(window, count_include_pad, divisor_override)(input)
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from workbench.nn.modules.module import Module
 
 
-class Call(NamedTuple):
+class ModuleCall(NamedTuple):
     serial_numbers: range
     kind: str
     module: weakref.ref[Module]  # Weak, since a module may keep its own output.
 
 
 # Kept with the nodes of the outputs, so that a call is forgotten together with its graph.
-calls_ending_at: weakref.WeakKeyDictionary[GradFn, list[Call]] = weakref.WeakKeyDictionary()
+calls_ending_at: weakref.WeakKeyDictionary[GradFn, list[ModuleCall]] = weakref.WeakKeyDictionary()
 
 
 def note_call(module: Module, first: int, output: object) -> None:
@@ -28,5 +28,5 @@ def note_call(module: Module, first: int, output: object) -> None:
     for y in [output] if is_tensor(output) else leaves(output, is_tensor):
         if (node := y._node) and node.serial_number > first:
             numbers = range(first, next_serial_number())
-            call = Call(numbers, type(module).__name__, weakref.ref(module))
+            call = ModuleCall(numbers, type(module).__name__, weakref.ref(module))
             calls_ending_at.setdefault(node, []).append(call)

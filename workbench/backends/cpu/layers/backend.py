@@ -11,7 +11,7 @@ from workbench.backends.cpu import blas, statistics
 from workbench.backends.cpu.indexing import flat_positions
 from workbench.backends.cpu.layers import adam, images, normalisation, softmax
 from workbench.backends.cpu.layers.slices import Around, sums
-from workbench.backends.fused import AdamRates, FusedLayers, Norm, SliceMoments, Sweeps
+from workbench.backends.fused import AdamRates, FusedLayers, Norm, SliceMoments, Window
 from workbench.backends.protocol import Array, Dims
 
 
@@ -133,26 +133,26 @@ class CpuLayers(FusedLayers):
         return of_x, of_weight, sums(g.T)
 
     @quietly
-    def convolve(self, x: Array, weight: Array, bias: Array | None, sweeps: Sweeps) -> Array | None:
-        y = None if x.dtype == HALF else images.convolve(x, weight, bias, sweeps)
+    def convolve(self, x: Array, weight: Array, bias: Array | None, window: Window) -> Array | None:
+        y = None if x.dtype == HALF else images.convolve(x, weight, bias, window)
         blas.note_product()
         return y
 
     @quietly
     def convolve_backward(
-        self, upstream: Array, x: Array | None, weight: Array | None, sweeps: Sweeps
+        self, upstream: Array, x: Array | None, weight: Array | None, window: Window
     ) -> tuple[Array | None, Array | None, Array]:
-        gradients = images.convolve_backward(upstream, x, weight, sweeps)
+        gradients = images.convolve_backward(upstream, x, weight, window)
         blas.note_product()
         return gradients
 
     @quietly
-    def max_pool(self, x: Array, sweeps: Sweeps) -> tuple[Array, Array] | None:
-        return None if x.dtype == HALF else images.max_pool(x, sweeps)
+    def max_pool(self, x: Array, window: Window) -> tuple[Array, Array] | None:
+        return None if x.dtype == HALF else images.max_pool(x, window)
 
     @quietly
-    def max_pool_backward(self, upstream: Array, indices: Array, sweeps: Sweeps) -> Array:
-        return images.max_pool_backward(upstream, indices, sweeps)
+    def max_pool_backward(self, upstream: Array, indices: Array, window: Window) -> Array:
+        return images.max_pool_backward(upstream, indices, window)
 
     @quietly
     def nll(self, x: Array, labels: Array, mean: bool) -> Array:

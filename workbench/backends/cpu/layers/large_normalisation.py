@@ -149,7 +149,7 @@ def rows_backward(
 # short.
 
 
-class _Layout:
+class _Lanes:
     def __init__(self, outer: int, channels: int, inner: int) -> None:
         self.by_runs = inner >= SHORTEST_RUN
         group = math.ceil(NARROWEST_ROW / (channels * inner))
@@ -164,7 +164,7 @@ class _Layout:
         return table.reshape(len(table), -1)
 
 
-_layout = lru_cache(maxsize=256)(_Layout)
+_layout = lru_cache(maxsize=256)(_Lanes)
 
 
 @compiled()
