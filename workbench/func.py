@@ -22,7 +22,7 @@ Func = Callable[..., Any]
 Argnums = int | tuple[int, ...]
 
 
-class _Linearisation:
+class _Tape:
     """One recorded call of a function, through which derivatives can go in either direction."""
 
     def __init__(self, caller: str, func: Func, primals: Sequence[Any], has_aux: bool) -> None:
@@ -109,8 +109,8 @@ def _in_order_of(tree: Any, given: Any) -> Any:
 
 def vjp(func: Func, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """func(*primals), and a function that takes a cotangent v to vᵀJ: one entry for each primal."""
-    linear = _Linearisation("vjp", func, primals, has_aux)
-    return linear.output, linear.pull, *linear.aux
+    tape = _Tape("vjp", func, primals, has_aux)
+    return tape.output, tape.pull, *tape.aux
 
 
 def jvp(
@@ -119,18 +119,14 @@ def jvp(
     """func(*primals), and its derivative in the direction of `tangents`."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: primals and tangents must be tuples, as in jvp(f, (x,), (v,))")
-    linear = _Linearisation("jvp", func, primals, has_aux)
-    return linear.output, linear.push(tangents), *linear.aux
+    tape = _Tape("jvp", func, primals, has_aux)
+    return tape.output, tape.push(tangents), *tape.aux
 
 
 def _transformed(
-    caller: str,
-    func: Func,
-    argnums: Argnums,
-    has_aux: bool,
-    derive: Callable[[_Linearisation], Any],
+    caller: str, func: Func, argnums: Argnums, has_aux: bool, derive: Callable[[_Tape], Any]
 ) -> Func:
-    """A function that linearises `func` with respect to some of its arguments, and calls `derive`."""
+    """A function that records `func` with respect to some of its arguments, and calls `derive`."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
         asked = (argnums,) if isinstance(argnums, int) else argnums
@@ -145,9 +141,7 @@ def _transformed(
             replaced = dict(zip(chosen, primals, strict=True))
             return func(*[replaced.get(number, arg) for number, arg in enumerate(args)], **kwargs)
 
-        return derive(
-            _Linearisation(caller, of_chosen, [args[number] for number in chosen], has_aux)
-        )
+        return derive(_Tape(caller, of_chosen, [args[number] for number in chosen], has_aux))
 
     return run
 
@@ -156,31 +150,31 @@ def _as_asked(per_primal: tuple[Any, ...], argnums: Argnums) -> Any:
     return per_primal[0] if isinstance(argnums, int) else per_primal
 
 
-def _with_aux(result: Any, linear: _Linearisation) -> Any:
-    return (result, *linear.aux) if linear.aux else result
+def _with_aux(result: Any, tape: _Tape) -> Any:
+    return (result, *tape.aux) if tape.aux else result
 
 
-def _gradient(linear: _Linearisation, argnums: Argnums) -> Any:
-    if not isinstance(linear.output, Tensor) or linear.output.ndim:
+def _gradient(tape: _Tape, argnums: Argnums) -> Any:
+    if not isinstance(tape.output, Tensor) or tape.output.ndim:
         raise RuntimeError(
-            f"{linear.caller}: the function must return one 0-d tensor, got shapes "
-            f"{[y.shape for y in linear.outputs]}; sum the result, or use jacrev"
+            f"{tape.caller}: the function must return one 0-d tensor, got shapes "
+            f"{[y.shape for y in tape.outputs]}; sum the result, or use jacrev"
         )
-    return _as_asked(linear.pull(linear.output._filled(1)), argnums)
+    return _as_asked(tape.pull(tape.output._filled(1)), argnums)
 
 
 def grad(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """The function that gives the gradient of a scalar function."""
     return _transformed(
-        "grad", func, argnums, has_aux, lambda linear: _with_aux(_gradient(linear, argnums), linear)
+        "grad", func, argnums, has_aux, lambda tape: _with_aux(_gradient(tape, argnums), tape)
     )
 
 
 def grad_and_value(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """As `grad`, returning (gradient, value)."""
 
-    def derive(linear: _Linearisation) -> Any:
-        return _gradient(linear, argnums), _with_aux(linear.output, linear)
+    def derive(tape: _Tape) -> Any:
+        return _gradient(tape, argnums), _with_aux(tape.output, tape)
 
     return _transformed("grad_and_value", func, argnums, has_aux, derive)
 
@@ -200,31 +194,29 @@ def _along_each_element(
 
 
 def _jacobian(
-    linear: _Linearisation, argnums: Argnums, pieces: Callable[[int, int], list[Tensor]], dim: int
+    tape: _Tape, argnums: Argnums, pieces: Callable[[int, int], list[Tensor]], dim: int
 ) -> Any:
     """Nested like the output, and within that like the primals. Each block is y.shape + x.shape."""
 
     def block(i: int, j: int) -> Tensor:
-        y, x = linear.outputs[i], linear.inputs[j]
+        y, x = tape.outputs[i], tape.inputs[j]
         found, shape = pieces(i, j), y.shape + x.shape
         return stack(found, dim).reshape(shape) if found else x._filled(0, shape)
 
     rows = (
-        _as_asked(
-            rebuild(linear.primals, [block(i, j) for j in range(len(linear.inputs))]), argnums
-        )
-        for i in range(len(linear.outputs))
+        _as_asked(rebuild(tape.primals, [block(i, j) for j in range(len(tape.inputs))]), argnums)
+        for i in range(len(tape.outputs))
     )
-    return _with_aux(rebuild(linear.output, rows), linear)
+    return _with_aux(rebuild(tape.output, rows), tape)
 
 
 def jacrev(func: Func, argnums: Argnums = 0, *, has_aux: bool = False) -> Func:
     """The function that gives the Jacobian, by one backward pass for each output element."""
 
-    def derive(linear: _Linearisation) -> Any:
-        outputs = linear.outputs
-        rows = [_along_each_element(outputs, i, linear.pull) for i in range(len(outputs))]
-        return _jacobian(linear, argnums, lambda i, j: [row[j] for row in rows[i]], 0)
+    def derive(tape: _Tape) -> Any:
+        outputs = tape.outputs
+        rows = [_along_each_element(outputs, i, tape.pull) for i in range(len(outputs))]
+        return _jacobian(tape, argnums, lambda i, j: [row[j] for row in rows[i]], 0)
 
     return _transformed("jacrev", func, argnums, has_aux, derive)
 
@@ -232,10 +224,10 @@ def jacrev(func: Func, argnums: Argnums = 0, *, has_aux: bool = False) -> Func:
 def jacfwd(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """The function that gives the Jacobian, by one forward pass for each input element."""
 
-    def derive(linear: _Linearisation) -> Any:
-        inputs = linear.inputs
-        columns = [_along_each_element(inputs, j, linear.push) for j in range(len(inputs))]
-        return _jacobian(linear, argnums, lambda i, j: [column[i] for column in columns[j]], -1)
+    def derive(tape: _Tape) -> Any:
+        inputs = tape.inputs
+        columns = [_along_each_element(inputs, j, tape.push) for j in range(len(inputs))]
+        return _jacobian(tape, argnums, lambda i, j: [column[i] for column in columns[j]], -1)
 
     return _transformed("jacfwd", func, argnums, has_aux, derive)
 
@@ -253,4 +245,4 @@ def hvp(func: Func, primals: Any, tangents: Any) -> Any:
     if not isinstance(primals, tuple | list):
         primals, tangents = (primals,), (tangents,)
     argnums = 0 if len(primals) == 1 else tuple(range(len(primals)))
-    return _Linearisation("hvp", grad(func, argnums), primals, False).push(tangents)
+    return _Tape("hvp", grad(func, argnums), primals, False).push(tangents)

@@ -10,7 +10,7 @@ import weakref
 
 from workbench.autograd.graph import GradFn
 
-DEFAULT_BUDGET = 256 * 2**20
+DEFAULT_BUDGET = 256 * 2**20  # A heuristic: a lesson's graphs fit, and a laptop can spare it.
 
 _budget: int | None = None
 _kept: list[weakref.ref[GradFn]] = []

@@ -7,6 +7,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_MOST_FILES = 10_000  # A heuristic: more than a program imports.
 
 # A code object and an instruction offset. A frame would keep all of its variables alive, and
 # finding the line number is put off until somebody asks.
@@ -22,7 +23,7 @@ class _Inside(dict[str, bool]):
     """Whether a file is one of the package's own."""
 
     def __missing__(self, file: str) -> bool:
-        if len(self) > 10_000:  # A notebook makes a new file name for every cell that it runs.
+        if len(self) > _MOST_FILES:  # A notebook makes a new file name for every cell that it runs.
             self.clear()
         self[file] = inside = file.startswith(_PACKAGE)
         return inside

@@ -7,6 +7,9 @@ from itertools import groupby
 
 from workbench.backends.protocol import Dims, Shape
 
+# For small facts that follow from shapes. The size is a heuristic: more shapes than a model has.
+shape_cache = lru_cache(maxsize=4096)
+
 
 @dataclass(frozen=True)
 class Folding:
@@ -37,7 +40,7 @@ class Folding:
         return self.outer * self.inner
 
 
-@lru_cache(maxsize=1024)
+@shape_cache
 def fold(shape: Shape, dims: Dims) -> Folding:
     """Merge neighbouring dims that are both reduced, or both kept."""
     sized = [dim for dim, size in enumerate(shape) if size != 1]
@@ -56,13 +59,13 @@ def fold(shape: Shape, dims: Dims) -> Folding:
     return Folding(1, 1, slices, count_along(shape, dims), order=others + dims)
 
 
-@lru_cache(maxsize=1024)
+@shape_cache
 def count_along(shape: Shape, dims: Dims) -> int:
     """N: the number of elements in one slice."""
     return math.prod([shape[dim] for dim in dims])
 
 
-@lru_cache(maxsize=1024)
+@shape_cache
 def keepdim_shape(shape: Shape, dims: Dims) -> Shape:
     return tuple([1 if dim in dims else size for dim, size in enumerate(shape)])
 

@@ -22,7 +22,7 @@ from workbench.grading.gradebook import Result, summary, write_csv
 from workbench.grading.submissions import find_submissions
 
 SUMMARY = "grade a folder of .py and .ipynb submissions, and write a CSV"
-SAVE_EVERY_SECONDS = 5
+SAVE_EVERY_SECONDS = 5  # A heuristic: little is lost to a power cut, and the disk stays quiet.
 
 
 class Refusal(Exception):
@@ -70,7 +70,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"workbench grade: {refusal}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT  # As a shell reports it.
 
 
 def _grade(options: argparse.Namespace) -> int:
@@ -98,7 +98,7 @@ def _grade(options: argparse.Namespace) -> int:
             def on_progress(finished: int) -> None:
                 nonlocal saved
                 show(finished)
-                if time.monotonic() > saved + SAVE_EVERY_SECONDS:  # In case of a power cut.
+                if time.monotonic() > saved + SAVE_EVERY_SECONDS:
                     saved = time.monotonic()
                     with suppress(OSError):
                         write_csv(batch.results, output, options.delimiter)

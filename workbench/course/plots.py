@@ -39,7 +39,7 @@ STYLE: Any = {
     "xtick.color": INK,
     "ytick.color": INK,
 }
-INCHES = (10, 3.9)
+INCHES = (10, 3.9)  # About the width of a notebook's cell.
 
 Draw = Callable[..., None]
 

@@ -32,6 +32,7 @@ MapLocation: TypeAlias = DeviceLike | Mapping[str, DeviceLike] | None
 VERSION = 1
 _VERSION_KEY, _TREE_KEY = "workbench.version", "workbench.tree"
 _LONGEST_HEADER = 100_000_000  # The limit that safetensors itself sets.
+_LENGTH_BYTES = 8  # A file begins with the length of its header, and then the header's "{".
 _STORED_DTYPES = ("BOOL", "U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64", "F16", "F32", "F64")
 
 
@@ -153,9 +154,9 @@ def _read(name: str, stream: IO[bytes]) -> tuple[dict[str, str], dict[str, NDArr
     """The header is judged before the rest is read, so that a large wrong file fails at once."""
     import safetensors.numpy
 
-    start = stream.read(9)  # The length of the header in 8 bytes, and the header's "{".
-    length = int.from_bytes(start[:8], "little")
-    if start[8:] != b"{" or not 2 <= length <= _LONGEST_HEADER:
+    start = stream.read(_LENGTH_BYTES + 1)
+    length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+    if start[_LENGTH_BYTES:] != b"{" or not 2 <= length <= _LONGEST_HEADER:
         raise ValueError(f"load: {name} {_what_else(start)}")
     text = b"{" + stream.read(length - 1)
     with _as_damage(name):
@@ -175,7 +176,7 @@ def _read(name: str, stream: IO[bytes]) -> tuple[dict[str, str], dict[str, NDArr
                 "float32 in the library that wrote it"
             )
     with _as_damage(name):
-        return metadata, safetensors.numpy.load(start[:8] + text + stream.read())
+        return metadata, safetensors.numpy.load(start[:_LENGTH_BYTES] + text + stream.read())
 
 
 def _what_else(start: bytes) -> str:
@@ -184,7 +185,7 @@ def _what_else(start: bytes) -> str:
             "is a zip archive or a pickle, as torch.save writes. Opening a pickle can run code, so "
             "convert it: safetensors.torch.save_file(torch.load(old_path), new_path)"
         )
-    if len(start) < 9:
+    if len(start) <= _LENGTH_BYTES:
         return "is empty or cut short; save or copy it again, or rewind a file object with seek(0)"
     return "is not a safetensors file; pass one that wb.save or the safetensors library wrote"
 

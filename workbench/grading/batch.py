@@ -19,6 +19,8 @@ from workbench.grading.gradebook import Result
 from workbench.grading.submissions import Submission
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_ROUNDS_TO_REPAY_CACHE = 4  # A heuristic: the first workers have to fill it.
+_PROGRESS_SECONDS, _POLL_SECONDS = 0.2, 0.02  # Short beside a glance, and beside a worker's start.
 _ENVIRONMENT = {
     "MPLBACKEND": "Agg",  # plt.show() must not wait for a window to close.
     "PYTHONBREAKPOINT": "0",
@@ -63,7 +65,7 @@ class Batch:
         with TemporaryDirectory(prefix="workbench-grade-", ignore_cleanup_errors=True) as cache:
             # Where bytecode cannot be kept, each worker would spend most of its time compiling.
             has_bytecode = os.path.exists(cache_from_source(__file__))
-            if not has_bytecode and len(self._submissions) > 4 * jobs:
+            if not has_bytecode and len(self._submissions) > _ROUNDS_TO_REPAY_CACHE * jobs:
                 self._environment |= {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
             self._run_pool(jobs, on_progress)
 
@@ -72,7 +74,7 @@ class Batch:
         try:
             pending = {pool.submit(self._grade, each) for each in self._submissions}
             while pending:
-                done, pending = wait(pending, timeout=0.2)
+                done, pending = wait(pending, timeout=_PROGRESS_SECONDS)
                 for future in done:
                     future.result()
                 on_progress(len(self._submissions) - len(pending))
@@ -144,7 +146,7 @@ class Batch:
             assert supervisor.stdin is not None
             assert supervisor.stdout is not None
             while supervisor.poll() is None:
-                if self._stopping.wait(0.02):
+                if self._stopping.wait(_POLL_SECONDS):
                     supervisor.stdin.close()
                     supervisor.wait()
             if supervisor.returncode == 0:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 SUFFIXES = (".py", ".ipynb")
-MOST_MEGABYTES = 200
+MOST_MEGABYTES = 200  # A heuristic: room for a notebook full of pictures.
 
 
 class UnreadableError(Exception):

@@ -22,8 +22,9 @@ SCORES = {
     "error": None,
     "not graded": None,
 }
-LONGEST_CELL = 2000
-MOST_NAMES, WIDTH = 8, 100
+LONGEST_CELL = 2000  # A heuristic: any hint fits, and a spreadsheet still opens quickly.
+MOST_NAMES, WIDTH = 8, 100  # About one line of names, in a wide terminal.
+INDENT = 7  # Past a group's count.
 
 _MONTH = "|".join(["sept", *calendar.month_name[1:], *calendar.month_abbr[1:]])
 # What a spreadsheet would read as a number, a date, a time or a truth value.
@@ -90,7 +91,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _indented(text: str) -> str:
-    return textwrap.indent(textwrap.fill(_one_line(text), WIDTH - 7), " " * 7)
+    return textwrap.indent(textwrap.fill(_one_line(text), WIDTH - INDENT), " " * INDENT)
 
 
 def _one_line(text: str) -> str:

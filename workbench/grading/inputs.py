@@ -14,7 +14,7 @@ Arrays: TypeAlias = Sequence[NDArray[Any]]
 Interval: TypeAlias = tuple[float, float]
 Domain: TypeAlias = Interval | Sequence[Interval | None] | None
 
-MOST_ELEMENTS = 100_000
+MOST_ELEMENTS = 100_000  # A heuristic: a student should not wait long for a verdict.
 # A few values may all fall on one side of a branch, so small inputs are drawn several times.
 ENOUGH_ELEMENTS, MOST_DRAWS = 12, 8
 

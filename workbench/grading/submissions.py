@@ -10,6 +10,7 @@ from typing import NamedTuple
 from workbench.grading.cells import SUFFIXES, UnreadableError, defines, read_cells
 
 _CLUTTER = {"__MACOSX", "__pycache__", "node_modules", "site-packages", "Thumbs.db", "desktop.ini"}
+MOST_NAMED = 5  # Of a student's files, so that a note stays short.
 
 
 class Submission(NamedTuple):
@@ -104,8 +105,8 @@ def _no_code(files: list[Path]) -> str:
 
 
 def _names(files: list[Path]) -> str:
-    more = f" and {len(files) - 5} more" if len(files) > 5 else ""
-    return ", ".join(_text(path.name) for path in files[:5]) + more
+    more = f" and {len(files) - MOST_NAMED} more" if len(files) > MOST_NAMED else ""
+    return ", ".join(_text(path.name) for path in files[:MOST_NAMED]) + more
 
 
 def _text(name: str) -> str:

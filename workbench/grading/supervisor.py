@@ -17,12 +17,14 @@ from typing import Any
 
 import psutil
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05  # A heuristic: memory cannot grow far in this time.
 POLLS_PER_SEARCH = 5  # Looking for new descendants means reading the whole process table.
 # The last resort, where neither computing nor sleeping can be seen: this many limits, by the clock.
 PATIENCE = 10
-LARGEST_FILE = 2**30
-_PR_SET_CHILD_SUBREAPER = 36
+GRACE_SECONDS, START_SECONDS = 20, 120  # Heuristics: added to that always, and until work begins.
+LARGEST_FILE = 2**30  # A heuristic: a loop that writes must not fill the disk.
+MOST_ROUNDS = 100  # Of killing. A process that cannot be killed must not hold up the class.
+_PR_SET_CHILD_SUBREAPER = 36  # From linux/prctl.h.
 
 
 class Family:
@@ -64,7 +66,7 @@ class Family:
 
     def end(self) -> None:
         """In rounds, since a member may start another before it is killed."""
-        for _ in range(100):
+        for _ in range(MOST_ROUNDS):
             self.search()
             if not self._computed:
                 return
@@ -88,8 +90,8 @@ def watch(worker: "subprocess.Popen[bytes]", family: Family, job: dict[str, Any]
             return "memory"
         if not has_started:  # Starting Python and loading the exercises is not the student's time.
             has_started, family.seconds = os.path.exists(job["journal"]), 0.0
-        patience = PATIENCE * job["seconds"] + (0 if has_started else 120)
-        if family.seconds > job["seconds"] or polls * POLL_SECONDS > patience + 20:
+        patience = PATIENCE * job["seconds"] + (0 if has_started else START_SECONDS)
+        if family.seconds > job["seconds"] or polls * POLL_SECONDS > patience + GRACE_SECONDS:
             return "time"
         with suppress(subprocess.TimeoutExpired):
             worker.wait(POLL_SECONDS)

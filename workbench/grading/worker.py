@@ -22,7 +22,8 @@ from workbench.grading.exercise import Exercise, already_tested
 from workbench.grading.exercise_file import load_exercises
 from workbench.grading.submissions import files_in
 
-MOST_BYTES_COPIED = 100 * 2**20
+MOST_BYTES_COPIED = 100 * 2**20  # A heuristic: modules and small data, but no whole data set.
+MOST_MISHAPS = 3  # In the notes. Later ones tend to follow from the first.
 
 
 class Journal:
@@ -115,9 +116,9 @@ def _is_from(exercise_file: Path, answer: object) -> bool:
 
 
 def _notes(name: str, execution: SubmissionRun, cells: list[Cell]) -> str:
-    notes = [f"{each.message}." for each in execution.mishaps[:3]]
-    if len(execution.mishaps) > 3:
-        notes.append(f"{len(execution.mishaps) - 3} more like these.")
+    notes = [f"{each.message}." for each in execution.mishaps[:MOST_MISHAPS]]
+    if len(execution.mishaps) > MOST_MISHAPS:
+        notes.append(f"{len(execution.mishaps) - MOST_MISHAPS} more like these.")
     places = [str(cell.number) for cell in cells if defines(cell.source, name)]
     if len(places) > 1:
         notes.insert(0, f"Defined in code cells {', '.join(places)}: the last that ran counts.")

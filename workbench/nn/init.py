@@ -19,7 +19,7 @@ __all__ = [
     "zeros_",
 ]  # fmt: skip
 
-_GAINS = {
+_GAINS = {  # As in PyTorch.
     **dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0),
     **dict.fromkeys(("conv_transpose1d", "conv_transpose2d", "conv_transpose3d"), 1.0),
     "tanh": 5 / 3,
@@ -115,7 +115,8 @@ def trunc_normal_(
     values = stream.normal(mean, std, tensor.shape)
     outside = (values < a) | (values > b)
     # Drawing again until a value fits could take for ever in a narrow range.
-    quantiles = stream.uniform(normal.cdf(a), normal.cdf(b), outside.sum()).clip(1e-300, 1 - 1e-16)
+    quantiles = stream.uniform(normal.cdf(a), normal.cdf(b), outside.sum())
+    quantiles = quantiles.clip(math.ulp(0), math.nextafter(1, 0))  # inv_cdf refuses 0 and 1.
     values[outside] = [normal.inv_cdf(quantile) for quantile in quantiles]
     return _fill(tensor, values.clip(a, b))
 

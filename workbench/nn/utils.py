@@ -41,7 +41,7 @@ def clip_grad_norm_(
                 "wb.record(loss).explain() finds where the first NaN or Inf arose"
             )
         # Multiplying even by 1 is cheaper than waiting for a GPU to say whether it is needed.
-        factor = (max_norm / (total + 1e-6)).clamp(max=1.0)
+        factor = (max_norm / (total + 1e-6)).clamp(max=1.0)  # PyTorch's guard against 0 / 0.
         for gradient in gradients:
             gradient.mul_(factor.to(gradient.device))
         return total

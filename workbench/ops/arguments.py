@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.autograd.op import mixed_devices_error
 from workbench.autograd.variable import is_tensor
+from workbench.backends.geometry import shape_cache
 from workbench.backends.protocol import Dims, Shape
 
 if TYPE_CHECKING:
@@ -142,12 +143,12 @@ def reduced_dims(caller: str, dim: DimsLike, shape: Shape) -> Dims:
     return tuple(dims) if dims and shape else tuple(range(len(shape)))
 
 
-@functools.lru_cache(maxsize=1024)
+@shape_cache
 def without_dims(shape: Shape, dims: Dims) -> Shape:
     return tuple([size for dim, size in enumerate(shape) if dim not in dims])
 
 
-@functools.lru_cache(maxsize=1024)
+@shape_cache
 def broadcast_shape(caller: str, *shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)

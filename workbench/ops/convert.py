@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.autograd.op import Op
 from workbench.autograd.variable import is_tensor
@@ -67,17 +67,7 @@ def to(
 
     `non_blocking` permits a transfer to overlap other work; none here does.
     """
-    for target in targets:
-        if isinstance(target, DType) and dtype is None:
-            dtype = target
-        elif is_tensor(target):
-            device, dtype = target._backend.name, target.dtype
-        elif isinstance(target, Device | str) and device is None:
-            device = target
-        elif dtype is None:
-            dtype = as_dtype(target)  # type: ignore[arg-type]
-        else:
-            raise TypeError(f"to: expected at most one device and one dtype, got {target!r} too")
+    device, dtype = destination(targets, device, dtype)
     here = input._backend
     there = here if device in (None, here.name) else backend_of(device)
     wanted = input.dtype if dtype is None else as_dtype(dtype)
@@ -85,6 +75,24 @@ def to(
         return clone(input) if copy else input
     require_support(there, wanted)
     return ToCopy(wanted, there.name, input.dtype, here.name)(input)
+
+
+def destination(
+    targets: tuple[Any, ...], device: DeviceLike | None, dtype: DTypeLike | None
+) -> tuple[DeviceLike | None, DTypeLike | None]:
+    """The device and dtype that the arguments of a `to` name, by position or by keyword."""
+    for target in targets:
+        if isinstance(target, DType) and dtype is None:
+            dtype = target
+        elif is_tensor(target):
+            device, dtype = target._backend.name, target.dtype
+        elif isinstance(target, Device | str) and device is None:
+            device = target
+        elif dtype is None and not isinstance(target, Device):
+            dtype = as_dtype(target)
+        else:
+            raise TypeError(f"to: expected at most one device and one dtype, got {target!r} too")
+    return device, dtype
 
 
 def type_as(input: Tensor, other: Tensor) -> Tensor:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import TYPE_CHECKING
 
 from workbench.autograd.op import Op
+from workbench.backends.geometry import shape_cache
 from workbench.backends.protocol import Array, Number, Shape
 from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import (
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
 
 
-@functools.lru_cache(maxsize=1024)
+@shape_cache
 def _as_matrices(input: Shape, other: Shape) -> tuple[Shape, Shape, Shape, Shape]:
     """The shapes of A, B and their product, with vectors made matrices; and that of the result."""
     a = input if len(input) > 1 else (1, *input)

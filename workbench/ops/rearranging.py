@@ -69,11 +69,6 @@ def movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
     return input.permute(order)
 
 
-def reversed_dims(input: Tensor) -> Tensor:
-    """The dims in reverse order."""
-    return input.permute(tuple(reversed(range(input.ndim))))
-
-
 def transposed_matrices(input: Tensor) -> Tensor:
     """Each matrix of a batch transposed."""
     if input.ndim < 2:

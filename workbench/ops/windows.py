@@ -18,15 +18,17 @@ if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
 
 
-class Windows(Op):
-    """∂L/∂x = the sum of g over the windows that hold this element"""
-
+class WindowOp(Op):
     kind = "linear"
     dim: int
     length: int
     size: int
     step: int
     dilation: int
+
+
+class Windows(WindowOp):
+    """∂L/∂x = the sum of g over the windows that hold this element"""
 
     def forward(self, input: Array) -> Array:
         return self.backend.windows(input, self.dim, self.size, self.step, self.dilation)
@@ -41,15 +43,8 @@ class Windows(Op):
         return get_backend("cpu").windows(layout, self.dim, self.size, self.step, self.dilation)
 
 
-class OverlapAdd(Op):
+class OverlapAdd(WindowOp):
     """∂L/∂x = g, cut into the same windows"""
-
-    kind = "linear"
-    dim: int
-    length: int
-    size: int
-    step: int
-    dilation: int
 
     def forward(self, input: Array) -> Array:
         return self.backend.overlap_add(input, self.dim, self.length, self.step, self.dilation)

@@ -42,7 +42,7 @@ class Generator:
         return self._stream
 
 
-default_generator = Generator().manual_seed(int.from_bytes(os.urandom(8)))
+default_generator = Generator().manual_seed(int.from_bytes(os.urandom(8)))  # A 64-bit seed.
 
 
 def manual_seed(seed: int) -> Generator:

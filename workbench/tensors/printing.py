@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
 
 
-MOST_ROWS, MOST_COLUMNS, MOST_MATRICES = 12, 10, 3
+MOST_ROWS, MOST_COLUMNS, MOST_MATRICES = 12, 10, 3  # A heuristic: what fits a notebook's screen.
 
 
 def as_text(tensor: Tensor) -> str:

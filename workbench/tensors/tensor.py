@@ -423,7 +423,7 @@ class Tensor(Exportable):
 
     @property
     def T(self) -> Tensor:
-        return rearranging.reversed_dims(self)
+        return self.permute(tuple(reversed(range(self.ndim))))
 
     @property
     def mT(self) -> Tensor:

@@ -6,7 +6,7 @@ two pools has each wait for the other to be descheduled, so beside BLAS numba us
 
 import time
 
-SPIN_SECONDS = 0.05
+SPIN_SECONDS = 0.05  # A heuristic for how long BLAS's idle threads spin.
 
 spinning_until = 0.0
 

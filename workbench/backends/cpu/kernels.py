@@ -13,7 +13,7 @@ from workbench.backends.cpu.statistics import Floats
 
 Box = NDArray[np.int64]
 
-# Plain additions per running total, before it is handed to a compensated one.
+# Plain additions per running total, before it is handed to a compensated one. Heuristics.
 RUN_LENGTH, ROWS_AT_ONCE = 1024, 64
 # Columns at a time: their centres and running totals then stay in the first-level cache.
 TILE = 1024

@@ -1,7 +1,6 @@
 """The statistics of large tensors: laying the work out for the numba kernels."""
 
 import math
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,11 +9,13 @@ from workbench.backends.array_module import DOUBLE, HALF, SINGLE
 from workbench.backends.cpu import kernels, slice_kernels, threads
 from workbench.backends.cpu.memory import aligned_empty
 from workbench.backends.cpu.statistics import Floats
-from workbench.backends.geometry import fold, inverse_order, keepdim_shape
+from workbench.backends.geometry import fold, inverse_order, keepdim_shape, shape_cache
 from workbench.backends.protocol import Dims, Moments, Shape
 
 SHORTEST_RUN = 32  # Below this, vector instructions do better across slices than along one.
-NARROWEST_ROW = 256
+NARROWEST_ROW = 256  # A heuristic: enough columns to repay the start of a vector loop.
+SHORTEST_SHARE = 8  # A heuristic: with this many steps each, threads get nearly equal work.
+SPARE_BITS, MOST_PASSES = 20, 3  # See `summarise`. The second is a heuristic.
 # Squares of float64 deviations near this would underflow. The NumPy path scales such data.
 TINY = 2.0**-400
 
@@ -69,13 +70,15 @@ class Plan:
         return parts.reshape(self.parts, 2, -1)
 
 
-_plan = lru_cache(maxsize=256)(Plan)
+_plan = shape_cache(Plan)
 
 
 def _cut(extents: tuple[int, ...]) -> tuple[kernels.Box, int]:
     """One box for each thread, and into how many parts that splits each slice."""
     workers = threads.thread_count()
-    long_enough = (axis for axis, extent in enumerate(extents) if extent >= 8 * workers)
+    long_enough = (
+        axis for axis, extent in enumerate(extents) if extent >= SHORTEST_SHARE * workers
+    )
     axis = next(long_enough, extents.index(max(extents)))
     pieces = min(workers, extents[axis])
     edges = [extents[axis] * piece // pieces for piece in range(pieces + 1)]
@@ -94,8 +97,8 @@ def summarise(x: Floats, dims: Dims) -> Floats | None:
     """
     plan = _plan(x.shape, dims)
     arranged, is_double = plan.arrange(x), x.dtype == DOUBLE
-    summary, tolerance = np.zeros((3, plan.slices)), 1.0 if is_double else 2.0**20
-    for _ in range(3):
+    summary, tolerance = np.zeros((3, plan.slices)), 1.0 if is_double else 2.0**SPARE_BITS
+    for _ in range(MOST_PASSES):
         parts = plan.sums(arranged, summary[0])
         doubtful = slice_kernels.recentre(parts, plan.count, summary, tolerance)
         if doubtful < 0:

@@ -10,6 +10,8 @@ import numpy as np
 from workbench.backends.cpu.compilation import compiled
 from workbench.backends.cpu.statistics import Floats
 
+ROOMY = 1e25  # A heuristic: sizes up to this, or down to its reciprocal, are far inside float32.
+
 
 @compiled()
 def recentre(parts: Floats, count: int, summary: Floats, tolerance: float) -> int:
@@ -60,8 +62,8 @@ def draw_line(upstream: Floats, summary: Floats, divisor: float, root: bool, lin
             slope = upstream[k] / np.sqrt(squares * divisor) if squares else 0.0
         else:
             slope = upstream[k] * (2 / divisor)
-        too_wide += (squares != 0) & (not 1e-50 < squares < 1e50)
-        too_wide += (slope != 0) & (not 1e-25 < abs(slope) < 1e25)
+        too_wide += (squares != 0) & (not ROOMY**-2 < squares < ROOMY**2)
+        too_wide += (slope != 0) & (not 1 / ROOMY < abs(slope) < ROOMY)
         line[0, k] = centre
         line[1, k] = centre - line[0, k] + summary[1, k]  # It takes up what the centre has lost.
         line[2, k] = slope

@@ -14,6 +14,7 @@ from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Dims
 
 Floats = NDArray[np.floating[Any]]
+MOST_SHIFT = 1000  # Short of float64's largest exponent, so that the scale itself is finite.
 
 
 class SliceSummary(NamedTuple):
@@ -50,7 +51,8 @@ def summarise(x: Floats, dims: Dims) -> SliceSummary:
 def _scale(x: Floats, dims: Dims) -> Floats:
     """The power of two that brings a slice's largest magnitude near 1, where squares are safe."""
     _, exponent = np.frexp(np.maximum.reduce(np.abs(x), dims, keepdims=True))
-    scale: Floats = np.ldexp(1.0, -np.minimum(np.maximum(exponent, -1000), 1000))  # clip is slow.
+    exponent = np.minimum(np.maximum(exponent, -MOST_SHIFT), MOST_SHIFT)  # clip is slow.
+    scale: Floats = np.ldexp(1.0, -exponent)
     return scale
 
 

@@ -3,18 +3,18 @@
 It depends on the shape alone, so a result is rounded in the same order on every GPU and every run.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
-from workbench.backends.geometry import Folding
+from workbench.backends.geometry import Folding, shape_cache
 
-MAX_THREADS = 256  # In a block.
+MAX_THREADS = 256  # In a block. A usual size, of which a multiprocessor holds several.
 CHUNK = 16  # How many elements a thread holds in registers at once.
 WARP = 32  # Threads that run in step. Their loads are fastest when they are adjacent in memory.
 
 # More chunks for each thread spread its fixed costs, but leave fewer blocks to fill a large GPU.
 _MAX_CHUNKS = 4
 _ENOUGH_BLOCKS = 1024
+_PARTS_PER_LANE = 4  # A heuristic, as are those two.
 
 
 class Tiling(NamedTuple):
@@ -39,7 +39,7 @@ class Tiling(NamedTuple):
         return _divide_up(self.slices, self.across) * self.parts
 
 
-@lru_cache(maxsize=1024)
+@shape_cache
 def tile_values(folding: Folding) -> Tiling:
     """Arrange the threads so that neighbours in a warp read neighbours in memory."""
     chunks = folding.slices * folding.count // (_ENOUGH_BLOCKS * MAX_THREADS * CHUNK)
@@ -55,12 +55,12 @@ def tile_values(folding: Folding) -> Tiling:
     return _tile(folding, lanes, run=lanes, share=share)
 
 
-@lru_cache(maxsize=1024)
+@shape_cache
 def tile_parts(earlier: Tiling) -> Tiling:
     """The launch that merges the (parts, slices) array which `earlier` leaves."""
     # There is little to read, so a short wait matters more than adjacent loads: use many lanes.
     folding = Folding(batch=1, outer=earlier.parts, kept=earlier.slices, inner=1)
-    return _tile(folding, lanes=_lanes_for(_divide_up(earlier.parts, 4)), run=1, share=CHUNK)
+    return _tile(folding, _lanes_for(_divide_up(earlier.parts, _PARTS_PER_LANE)), 1, CHUNK)
 
 
 def _tile(folding: Folding, lanes: int, run: int, share: int) -> Tiling:

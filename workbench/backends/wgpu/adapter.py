@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import ModuleType
 from typing import Any
 
 from workbench.backends.protocol import DeviceUnavailableError
@@ -37,7 +36,7 @@ _DRIVER_CURES = {
 }
 
 
-def import_wgpu() -> ModuleType:
+def import_wgpu() -> Any:
     try:
         import wgpu
     except ImportError as error:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
 from workbench.backends.array_module import HALF, SINGLE
+from workbench.backends.geometry import shape_cache
 from workbench.backends.protocol import Dims, HostDType, Shape, Spans
 from workbench.backends.wgpu.memory import Allocation
 
@@ -83,7 +83,7 @@ def replaced(values: tuple[int, ...], dim: int, value: int) -> tuple[int, ...]:
     return (*values[:dim], value, *values[dim + 1 :])
 
 
-@lru_cache(maxsize=4096)
+@shape_cache
 def contiguous_strides(shape: Shape) -> Strides:
     return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
 
@@ -109,12 +109,12 @@ def axes_of(shape: Shape, *operands: Sequence[int]) -> list[Axis]:
     return list(zip(shape, zip(*operands, strict=True), strict=True))
 
 
-@lru_cache(maxsize=4096)
+@shape_cache
 def _is_contiguous(shape: Shape, strides: Strides) -> bool:
     return merge_axes(axes_of(shape, strides)) in ([], [(math.prod(shape), (1,))])
 
 
-@lru_cache(maxsize=4096)
+@shape_cache
 def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Strides | None:
     """The strides that show the same elements in `new_shape`, or None if that takes a copy."""
     if 0 in shape:

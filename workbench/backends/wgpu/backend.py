@@ -16,6 +16,7 @@ from workbench.backends.protocol import (
     HostDType,
     Number,
     Shape,
+    Spans,
     Storage,
 )
 from workbench.backends.wgpu import adapter, lines, matmul, pointwise, reductions, transfer
@@ -23,7 +24,6 @@ from workbench.backends.wgpu.array import (
     BOOL,
     INT32,
     INT64,
-    DeviceArray,
     contiguous_strides,
     reshaped_strides,
 )
@@ -76,17 +76,24 @@ class WgpuBackend(Gpu, Backend):
             x, strides = transfer.contiguous(self, x), contiguous_strides(shape)
         return x.view(shape, strides)
 
+    def permute(self, x: Array, order: Dims) -> Array:
+        return x.permute(order)
+
+    def broadcast(self, x: Array, shape: Shape) -> Array:
+        return x.broadcast(shape)
+
+    def slice(self, x: Array, spans: Spans) -> Array:
+        return x.slice(spans)
+
+    def windows(self, x: Array, dim: int, size: int, step: int, dilation: int) -> Array:
+        return x.windows(dim, size, step, dilation)
+
     def decompose(self, function: Decomposition, *matrices: Array) -> tuple[Array, ...]:
         factors = CpuBackend().decompose(function, *map(self.to_host, matrices))
         return tuple(map(self.from_host, factors))
 
     def mean_backward(self, upstream: Array, shape: Shape, dims: Dims) -> Array:
         return self.binary("div", upstream.broadcast(shape), count_along(shape, dims))
-
-    permute = staticmethod(DeviceArray.permute)
-    broadcast = staticmethod(DeviceArray.broadcast)
-    slice = staticmethod(DeviceArray.slice)
-    windows = staticmethod(DeviceArray.windows)
 
     # Each of these functions takes the device first.
 

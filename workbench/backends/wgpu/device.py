@@ -21,7 +21,7 @@ from workbench.backends.wgpu.array import DeviceArray, contiguous_strides, store
 from workbench.backends.wgpu.memory import SMALLEST, Buffer, BufferPool, Receipt, capacity_for
 from workbench.backends.wgpu.shaders import Kernel, assemble
 
-BATCH_COMMANDS = 256
+BATCH_COMMANDS = 256  # A heuristic: enough to spread the cost of a submit.
 BATCH_BYTES = 32 << 20  # With this much to write, the device had better make a start.
 # Dropped buffers and staged uploads are freed only once the device has caught up with them.
 BACKLOG_BYTES = 128 << 20

@@ -10,7 +10,7 @@ from workbench.backends.wgpu.reductions import COMBINERS, FAN_IN
 from workbench.backends.wgpu.shaders import Kernel
 
 BLOCK = 16  # How many terms a thread of a scan or of a long scatter adds in a row.
-OVERLAP_TERMS = 256
+OVERLAP_TERMS = 256  # Added in a row by one dispatch. A heuristic, to bound loop and rounding.
 
 
 def _run(

@@ -11,7 +11,7 @@ TILE, TILE_THREADS = 64, 256  # As in matmul_tiled.wgsl.
 # The inner dim is cut into pieces, whose products are then summed. A piece is never so long that
 # older Mesa would stop its loop. Shorter ones give a small result enough threads to fill a GPU.
 SHORTEST_PIECE, LONGEST_PIECE = 256, 8192
-ENOUGH_RESULTS = 1 << 18
+ENOUGH_RESULTS = 1 << 18  # A heuristic for what fills a GPU.
 
 
 def matmul(device: Gpu, a: DeviceArray, b: DeviceArray) -> DeviceArray:
@@ -26,7 +26,7 @@ def matmul(device: Gpu, a: DeviceArray, b: DeviceArray) -> DeviceArray:
     pieces = -(-depth // piece)
     products = device.empty((pieces, *shape), a.dtype if pieces == 1 else accumulator(a.dtype))
 
-    if a.dtype.kind == "f" and min(rows, columns) >= TILE // 4:
+    if a.dtype.kind == "f" and min(rows, columns) >= TILE // 4:  # Else tiles are mostly empty.
         kernel = Kernel("matmul_tiled", a.dtype, products.dtype, workgroup=TILE_THREADS)
         tiles = -(-rows // TILE) * -(-columns // TILE)
         threads = pieces * math.prod(batch) * tiles * TILE_THREADS

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 SMALLEST = 256  # Never 0: binding an empty buffer aborts the process.
-IDLE_BYTES = 256 << 20
-IDLE_BUFFERS = 4096
+IDLE_BYTES, IDLE_BUFFERS = 256 << 20, 4096  # Heuristics: what is kept for the next training step.
+MEMORY_OF_LARGEST = 16  # A heuristic: in about this many batches, a large array is forgotten.
 
 
 @dataclass(slots=True, eq=False)
@@ -73,7 +73,7 @@ class BufferPool:
         """Give surplus memory back to the driver. Called once for each batch."""
         # While very large arrays are in use, a few of them are worth keeping too.
         self._shrink(max(IDLE_BYTES, 2 * self._largest_lately))
-        self._largest_lately -= self._largest_lately // 16
+        self._largest_lately -= self._largest_lately // MEMORY_OF_LARGEST
 
     def clear(self) -> None:
         self._shrink(0)

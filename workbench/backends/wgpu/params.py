@@ -6,13 +6,13 @@ Each function here makes the bytes of a struct in kernels/library.
 import math
 import struct
 from collections.abc import Iterable
-from functools import lru_cache
 
 from workbench.backends.array_module import DOUBLE
+from workbench.backends.geometry import shape_cache
 from workbench.backends.protocol import HostDType, Number, Shape
 from workbench.backends.wgpu.array import Axis, DeviceArray, Strides, axes_of, merge_axes, replaced
 
-MAX_RANK = 8
+MAX_RANK = 8  # As in the Walk of kernels/library, with 16 bytes for each dim.
 
 
 def words(*values: int) -> bytes:
@@ -49,7 +49,7 @@ def route(axes: Iterable[Axis]) -> bytes:
     return words(len(rows)) + b"".join(rows).ljust(16 * MAX_RANK, b"\0")
 
 
-@lru_cache(maxsize=4096)
+@shape_cache
 def strided_route(shape: Shape, *operands: Strides) -> bytes:
     """Through `shape` in C order."""
     return route(axes_of(shape, *operands))

@@ -1,11 +1,11 @@
 """Pointwise functions, all through pointwise.wgsl."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
+from workbench.backends.geometry import shape_cache
 from workbench.backends.protocol import Binary, HostDType, Number, Relation, Shape, Unary
 from workbench.backends.wgpu import params
 from workbench.backends.wgpu.array import BOOL, DeviceArray, Strides, broadcast_strides
@@ -99,7 +99,7 @@ def _apply(
     return result
 
 
-@lru_cache(maxsize=4096)
+@shape_cache
 def _broadcast(*layouts: tuple[Shape, Strides]) -> tuple[Shape, bytes]:
     shape = np.broadcast_shapes(*[own for own, _ in layouts])
     strides = [broadcast_strides(*layout, len(shape)) for layout in layouts]

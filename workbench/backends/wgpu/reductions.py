@@ -6,10 +6,9 @@ rounding error, and keeps every loop far below the 65,535 turns at which older M
 
 import math
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.backends.geometry import count_along, keepdim_shape
+from workbench.backends.geometry import count_along, keepdim_shape, shape_cache
 from workbench.backends.protocol import Dims, Moments, Reduction, Shape
 from workbench.backends.wgpu import params, pointwise
 from workbench.backends.wgpu.array import (
@@ -25,8 +24,8 @@ from workbench.backends.wgpu.array import (
 from workbench.backends.wgpu.device import Gpu, check_count
 from workbench.backends.wgpu.shaders import Kernel
 
-FAN_IN = 64
-FAN_OUT = 32  # The most elements of a gradient that one thread writes.
+FAN_IN = 64  # A heuristic: fewer would take more passes, and more would leave fewer threads.
+LEAST_FAN_OUT, FAN_OUT = 4, 32  # Heuristics: how many elements of a gradient a thread writes.
 WARP = 32  # A GPU serves this many neighbouring threads at once, if their items lie side by side.
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 # The fields of a Summary in summary.wgsl, and of the Partial in moments.wgsl that extends it.
@@ -109,7 +108,7 @@ def _summarise(device: Gpu, x: DeviceArray, dims: Dims, divisor: float, goal: in
     return Moments(spreads, means, x)
 
 
-@lru_cache(maxsize=1024)
+@shape_cache
 def _passes(shape: Shape, strides: Strides, dims: Dims, fields: int) -> tuple[Pass, ...]:
     """Later passes read what the one before wrote: (slices, left) items of `fields` values."""
     check_count(count_along(shape, dims))
@@ -140,7 +139,7 @@ def _plan(shape: Shape, strides: Strides, dims: Dims) -> Pass:
     return Pass(math.prod(sizes[: len(kept)]), math.prod(sizes[len(kept) :]), route)
 
 
-@lru_cache(maxsize=1024)
+@shape_cache
 def _plan_backward(
     shape: Shape, strides: Strides, kept: Shape, upstream_strides: Strides
 ) -> tuple[int, bytes]:
@@ -154,7 +153,7 @@ def _plan_backward(
     dim = max(reduced, key=lambda dim: axes[dim][0])
     length, steps = axes[dim]
     inner = math.prod(size for size, _ in axes[dim + 1 :])
-    parts, split = _split(length, steps[0], inner, 4, FAN_OUT)
+    parts, split = _split(length, steps[0], inner, LEAST_FAN_OUT, FAN_OUT)
     axes[dim] = parts, steps
     route = params.route(axes) + split + params.words(parts, inner)
     return math.prod(size for size, _ in axes), route

@@ -15,6 +15,7 @@ from workbench.backends.wgpu.shaders import Kernel
 
 # A plain copy moves bits, so dtypes of one size share a shader.
 _CARRIERS: dict[int, HostDType] = {2: HALF, 4: INT32, 8: INT64}
+FREE_GAP = 4096  # A heuristic: reading this many more elements costs less than a dispatch.
 
 
 def upload(device: Gpu, values: NDArray[Any], dtype: HostDType) -> DeviceArray:
@@ -28,7 +29,7 @@ def upload(device: Gpu, values: NDArray[Any], dtype: HostDType) -> DeviceArray:
 def download(device: Gpu, x: DeviceArray) -> NDArray[Any]:
     if not x.size:
         return np.empty(x.shape, x.dtype)
-    if len(x.extent()) > 2 * x.size + 4096:  # Otherwise it is cheaper to read the gaps as well.
+    if len(x.extent()) > 2 * x.size + FREE_GAP:  # Otherwise it is cheaper to read the gaps as well.
         x = contiguous(device, x)
     stored, extent = stored_as(x.dtype), x.extent()
     itemsize = stored.itemsize

@@ -98,7 +98,7 @@ class GeluTanh(Op):
 
     kind = "pointwise"
     a = math.sqrt(8 / math.pi)
-    b = 0.044715 * a
+    b = 0.044715 * a  # The fitted constant that PyTorch uses too.
 
     def gate(self, x: Tensor) -> Tensor:
         return (x * (x * x * self.b + self.a)).sigmoid()

@@ -12,6 +12,8 @@ from workbench.ops.operands import constant, widened
 from workbench.ops.shape import reshaped
 from workbench.tensors.tensor import Tensor
 
+_NORM_FLOOR = 1e-7  # PyTorch's, so that a shortened row is the same as there.
+
 
 class Embedding(Op):
     """∂L/∂W = for each row, the sum of g over the places that looked it up
@@ -81,7 +83,7 @@ def _shorten_rows(weight: Tensor, used: Tensor, max_norm: float, norm_type: floa
     with no_grad():
         rows = weight[used]
         norms = rows.norm(norm_type, 1, keepdim=True)
-        weight[used] = (rows * (max_norm / (norms + 1e-7))).where(norms > max_norm, rows)
+        weight[used] = (rows * (max_norm / (norms + _NORM_FLOOR))).where(norms > max_norm, rows)
 
 
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:

@@ -45,7 +45,7 @@ def require_fit(caller: str, window: Window) -> None:
 
 
 def window_settings(window: Window) -> dict[str, object]:
-    """The window as a node shows them: in the words of the call."""
+    """The window as a node shows it: in the words of the call."""
     return {
         "kernel_size": tuple(axis.size for axis in window),
         "stride": tuple(axis.stride for axis in window),

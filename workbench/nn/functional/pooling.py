@@ -36,7 +36,7 @@ def _places(axis: WindowAxis) -> NDArray[Any]:
     return np.arange(axis.size)[:, None] * axis.dilation + starts
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=16)  # Few, since these are as large as an image.
 def _countdown(window: Window) -> NDArray[Any]:
     """The patches of an image that counts down to 1, and is padded with 0."""
     lengths = [axis.length for axis in window]

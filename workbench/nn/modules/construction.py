@@ -17,9 +17,7 @@ def new_parameter(
 ) -> Parameter:
     """Zeros, for the layer's `reset_parameters` to fill."""
     parameter = Parameter(zeros(as_shape(type(layer).__name__, shape), device=device, dtype=dtype))
-    parameter._alias = (
-        None  # Nobody else holds those zeros, and a write to a lone tensor is quicker.
-    )
+    parameter._alias = None  # Nobody else holds those zeros, and a lone tensor is written faster.
     return parameter
 
 

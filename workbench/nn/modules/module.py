@@ -17,6 +17,7 @@ from workbench.nn.modules.calls import note_call
 from workbench.nn.modules.hooks import ForwardHooks, RemovableHandle
 from workbench.nn.modules.loading import IncompatibleKeys, checked_values
 from workbench.nn.parameter import Parameter, clear_grad
+from workbench.ops.convert import destination
 from workbench.tensors.tensor import Tensor
 
 T = TypeVar("T")
@@ -268,7 +269,11 @@ class Module:
         non_blocking: bool = False,
     ) -> Self:
         """Move parameters and buffers to a device, or the float ones to a dtype, in place."""
-        device, dtype = _destination(targets, device, dtype)
+        device, dtype = destination(targets, device, dtype)
+        if dtype is not None and not as_dtype(dtype).is_floating_point:
+            raise TypeError(f"to: a module takes only float dtypes, got {as_dtype(dtype).name}")
+        if device is not None:
+            backend_of(device)  # A missing device raises even if there is nothing to move.
 
         def moved(x: Tensor) -> Tensor:
             return x.to(device=device, dtype=dtype if x.is_floating_point() else None)
@@ -328,24 +333,3 @@ def _once(named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
         if id(member) not in seen:
             seen.add(id(member))
             yield name, member
-
-
-def _destination(
-    targets: tuple[DeviceLike | DTypeLike | Tensor, ...],
-    device: DeviceLike | None,
-    dtype: DTypeLike | None,
-) -> tuple[DeviceLike | None, DTypeLike | None]:
-    for target in targets:
-        if isinstance(target, Tensor):
-            device, dtype = target.device, target.dtype
-        elif isinstance(target, Device | str) and device is None:
-            device = target
-        elif dtype is None and not isinstance(target, Device):
-            dtype = target
-        else:
-            raise TypeError(f"to: expected at most one device and one dtype, got {target!r} too")
-    if dtype is not None and not as_dtype(dtype).is_floating_point:
-        raise TypeError(f"to: a module takes only float dtypes, got {as_dtype(dtype).name}")
-    if device is not None:
-        backend_of(device)  # A missing device raises even if there is nothing to move.
-    return device, dtype

@@ -4,7 +4,6 @@ Threads share blocks of `height` rows. The blocks depend on the shape alone, and
 """
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,17 @@ from workbench.backends.cpu.compilation import compiled, each
 from workbench.backends.cpu.layers.normalisation import Gradients, Scores, is_in_range
 from workbench.backends.cpu.memory import aligned_empty
 from workbench.backends.cpu.statistics import Floats
+from workbench.backends.geometry import shape_cache
 
 TALLEST_BLOCK, LONGEST_RUN = 256, 4096  # The most terms in a float32 sum, down and along.
-SHORTEST_RUN, NARROWEST_ROW = 128, 512
+SHORTEST_RUN, NARROWEST_ROW = 128, 512  # Heuristics: shorter vector loops cost more to start.
+LOWEST_BLOCK = 16  # A heuristic: with fewer rows, a block's own totals are much of its work.
 
 
 def _blocks(rows: int) -> tuple[int, int]:
     """How many blocks there are, and their height. Each has totals of its own, so few are flat."""
-    height = min(TALLEST_BLOCK, max(math.ceil(rows / 16), min(16, math.ceil(rows / 2))))
+    share = math.ceil(rows / threads.MOST_THREADS)
+    height = min(TALLEST_BLOCK, max(share, min(LOWEST_BLOCK, math.ceil(rows / 2))))
     return math.ceil(rows / height), height
 
 
@@ -164,7 +166,7 @@ class _Lanes:
         return table.reshape(len(table), -1)
 
 
-_layout = lru_cache(maxsize=256)(_Lanes)
+_layout = shape_cache(_Lanes)
 
 
 @compiled()

@@ -20,12 +20,13 @@ from workbench.backends.protocol import HostDType, Shape
 
 Tiles = NDArray[np.int64]  # For each tile: its sample, and the span of its columns.
 
-BLOCK, LONG_ROW = 2**14, 512
+BLOCK = 2**14  # As many values as stay in the cache from one pass to the next.
+LONG_ROW = 512  # A heuristic: from here on, a row fills vectors well by itself.
 LONGEST_RUN = 1024  # The most terms in a float32 sum, which a vector shares among its places.
-NARROWEST_TILE, WIDEST_TILE = 16, 512  # Of slices that are columns, and lie side by side.
+NARROWEST_TILE, WIDEST_TILE = 16, 512  # Of columns: to fill a vector, and to stay in the cache.
 
 f32 = np.float32
-_TAYLOR = tuple(f32(1 / math.factorial(k)) for k in range(7, -1, -1))
+_TAYLOR = tuple(f32(1 / math.factorial(k)) for k in range(7, -1, -1))  # Gives float32's digits.
 _LOG_2 = 0.693359375  # Its first nine bits, so that a multiple of it is exact.
 _LOG_2_REST = math.log(2) - _LOG_2
 
@@ -40,9 +41,9 @@ def _exp(x: np.float32) -> np.float32:
     series = f32(0)
     for coefficient in _TAYLOR:
         series = series * r + coefficient
-    # 2ⁿ comes in two factors, since it may be too small for a normal float.
+    # 2ⁿ comes in two factors, since it may be too small for a normal float. 127 is the bias.
     power = np.int32((rounded.view(np.int32) + 127 + 64) << 23).view(f32)
-    return f32(0) if x < f32(-104) else series * power * f32(2.0**-64)
+    return f32(0) if x < f32(-104) else series * power * f32(2.0**-64)  # e⁻¹⁰⁴ rounds to 0.
 
 
 @compiled()
@@ -189,7 +190,7 @@ def _backward_tiles(g: Floats, y: Floats, log: bool, out: Floats, tiles: Tiles) 
         _backward_tile(g[sample], y[sample], log, out[sample], left, right)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=64)  # Few, since these are arrays.
 def _tiles(outer: int, inner: int) -> Tiles:
     spans = [(left, min(left + WIDEST_TILE, inner)) for left in range(0, inner, WIDEST_TILE)]
     return np.array([(sample, *span) for sample in range(outer) for span in spans])

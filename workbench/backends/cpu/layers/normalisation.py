@@ -16,7 +16,8 @@ from workbench.backends.cpu.statistics import Floats
 Gradients = tuple[Floats, Floats, Floats]  # Of the input, the weight and the bias.
 
 # From this to its reciprocal, no square is lost, and a gradient may be divided by a variance.
-LEAST_VARIANCE = {4: 1e-20, 8: 1e-200}
+LEAST_VARIANCE = {4: 1e-20, 8: 1e-200}  # By the bytes of a value.
+SHORTEST_RUN = 32  # A heuristic: BLAS sums shorter runs faster as columns.
 
 
 class Scores(NamedTuple):
@@ -96,7 +97,7 @@ def rows_backward(
 
 def _channel_sums(a: Floats, b: Floats | None = None) -> Floats:
     outer, channels, inner = a.shape
-    if inner >= 32:
+    if inner >= SHORTEST_RUN:
         runs = sums(a.reshape(-1, inner), None if b is None else b.reshape(-1, inner))
         return runs if outer == 1 else sums(runs.reshape(outer, channels).T)
     columns = sums((a if b is None else a * b).reshape(outer, -1).T)

@@ -13,6 +13,7 @@ from workbench.backends.protocol import HostDType
 # The most terms that BLAS is given at once. Along a row it keeps many totals, one for each place in
 # a vector, and down a column only one.
 ALONG_A_ROW, DOWN_A_COLUMN = 4096, 256
+SHORTEST_DOT = 16  # A heuristic: for fewer terms, a BLAS call per row costs more than a product.
 
 
 class Around:
@@ -35,7 +36,7 @@ class Around:
         return ordered if self.order is None else ordered.transpose(inverse_order(self.order))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=64)  # Few, since these are arrays.
 def _ones(count: int, dtype: HostDType) -> Floats:
     return np.ones(count, dtype)
 
@@ -43,7 +44,7 @@ def _ones(count: int, dtype: HostDType) -> Floats:
 def sums(a: Floats, b: Floats | None = None) -> Floats:
     """Σ a, or Σ a · b, along the last dim. BLAS adds several times as fast as NumPy's own sum."""
     count, is_row = a.shape[-1], a.strides[-1] == a.itemsize
-    if b is not None and b.ndim > 1 and (count < 16 or not is_row):
+    if b is not None and b.ndim > 1 and (count < SHORTEST_DOT or not is_row):
         a, b = a * b, None
     run = ALONG_A_ROW if is_row else DOWN_A_COLUMN
     if count <= run:
