@@ -9,18 +9,23 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.autograd.calls import keeping_calls
 from workbench.autograd.graph import reachable
 from workbench.autograd.op import Op, UnaryOp, on_tensors
 from workbench.autograd.shortcuts import shortcut
+from workbench.autograd.tap import tapped
 
 UNARY = ["neg", "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "erf", "sin", "cos", "tan"]
 UNARY += ["asin", "acos", "atan", "sinh", "cosh", "tanh", "abs", "relu"]
 BINARY = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
 
 
+def passing_on(op, run, inputs):
+    with tapped(None):
+        return run(*inputs)
+
+
 def long_way(is_taken):
-    return keeping_calls() if is_taken else nullcontext()
+    return tapped(passing_on) if is_taken else nullcontext()
 
 
 def random_graph(seed, shape, dtype):

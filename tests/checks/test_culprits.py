@@ -59,7 +59,9 @@ def test_only_nodes_behind_the_culprit_inherit_its_error():
 
 
 def test_a_right_rule_of_the_users_is_not_blamed_for_a_wrong_one_of_ours(monkeypatch):
-    monkeypatch.setattr(Sin, "_rules", ((lambda self, g, x: -g * x.cos(), ("input",), False),))
+    rule = (lambda self, g, x: -g * x.cos(), ("input",))
+    monkeypatch.setattr(Sin, "_rules", (rule,))
+    monkeypatch.setattr(Sin, "_bare_rules", ((*rule, False),))
     found = wb.gradcheck(lambda x: good_exp(good_exp(x).sin()), normal(5)).diagnosis
     assert (found.kind, found.node) == ("sign", "SinBackward")
 

@@ -63,7 +63,7 @@ def test_std_whose_gradient_is_zero_over_zero_on_a_constant_row():
     assert "backward pass gave NaN" in report.rows[0].reason
 
 
-def test_var_over_two_dims_that_is_the_variance_of_variances_on_one_device():
+def test_var_over_two_dims_that_is_the_variance_of_variances_on_one_device(needs_wgpu):
     var = with_backward(
         lambda x: x.var(2).var(1) if x.device == "wgpu" else x.var((1, 2)),
         lambda x, g: 2 * g[:, None, None] * (x - x.mean((1, 2), keepdim=True)) / 11,

@@ -29,6 +29,7 @@ class Function:
     backward: Callable[..., Any]
     setup_context: Callable[..., None] | None = None
     jvp: Callable[..., Any] | None = None  # Forward mode. Left out, it is derived from `backward`.
+    _input_names: Sequence[str] = ()  # For one that a program makes, whose forward takes *args.
 
     def __init__(self) -> None:
         name = type(self).__name__
@@ -275,6 +276,6 @@ def _input_names(function: type[Function]) -> Iterator[str]:
     """The parameter names of `forward`, and then numbered names for its `*args`."""
     code = getattr(function.forward, "__code__", None)
     declared = code.co_varnames[: code.co_argcount] if code else ()
-    named = declared if function.setup_context else declared[1:]
+    named = function._input_names or (declared if function.setup_context else declared[1:])
     yield from named
     yield from (f"input_{position}" for position in itertools.count(len(named)))

@@ -175,6 +175,7 @@ class Diagnosis:
     # The function's graph, with the faulty nodes and those that inherit their error marked.
     graph: Recording | None = field(default=None, repr=False, compare=False)
     module: str | None = None  # The path of the innermost module that holds that line.
+    mistake: str = field(default="", repr=False)  # The message, without the node or the row.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -150,3 +150,6 @@ class _PairTrace(Trace):
 
     def step_of(self, x: Any) -> Step | None:
         return self._leaves.get(id(x))
+
+
+NUMPY = NumPy()  # For its arrays alone.

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from typing import Any, Literal, TypeAlias
@@ -11,19 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd import Function
+from workbench.basics.trees import map_leaves
 from workbench.checks import Report, gradcheck
-from workbench.checks.diagnosis.explanation import _second_order
 from workbench.checks.report import Diagnosis, Row
-from workbench.grading.arrays import (
-    Convert,
-    float_arrays,
-    listed,
-    on_host,
-    tensor_kinds,
-    to_numpy,
-    to_torch,
-    to_workbench,
-)
+from workbench.frameworks import NATIVE, imported, owner_of
+from workbench.frameworks.numpy import NUMPY
+from workbench.frameworks.protocol import Framework
+from workbench.grading.arrays import convert, float_arrays, listed, on_host
 from workbench.grading.flaws import Flaw, filled_in
 from workbench.grading.inputs import Arrays
 from workbench.grading.reference import Reference
@@ -37,8 +30,8 @@ _SAYS_UPSTREAM = re.compile(r"g|d_?(y|out\w*)|grad\w*|upstream\w*")
 class Reading(ABC):
     """An answer, taken to be of one form and written for one kind of array."""
 
-    def __init__(self, answer: Any, reference: Reference, convert: Convert) -> None:
-        self.answer, self.reference, self.convert = answer, reference, convert
+    def __init__(self, answer: Any, reference: Reference, framework: Framework) -> None:
+        self.answer, self.reference, self.framework = answer, reference, framework
 
     @abstractmethod
     def run(self, arrays: Arrays) -> Arrays:
@@ -53,21 +46,21 @@ class Reading(ABC):
 
 class Differentiable(Reading):
     def run(self, arrays: Arrays) -> Arrays:
-        inputs = self.reference.tracked(self.convert, arrays)
-        outputs = listed(_not_none("It", self._watched()(*[x.clone() for x in inputs])))
-        if not all(hasattr(y, "requires_grad") for y in outputs):
+        framework = self.framework
+        inputs = self.reference.tracked(arrays, framework)
+        outputs = listed(_not_none("It", self._watched()(*map(framework.copy, inputs))))
+        if not all(map(owner_of, outputs)):
             kinds = ", ".join(type(y).__name__ for y in outputs)
             hint = f"It returns {kinds}. Return a tensor, computed from the inputs in tensor ops."
             raise Flaw(hint, "not a tensor")
-        if totals := [y.sum() for y in outputs if y.requires_grad]:
-            library = sys.modules["torch" if self.convert is to_torch else "workbench"]
-            leaves = [x for x in inputs if x.requires_grad]
-            library.autograd.grad(totals, leaves, allow_unused=True)
+        totals = [y.sum() for y in outputs if framework.is_float(y)]
+        free = [i for i, is_free in enumerate(self.reference.is_free) if is_free]
+        framework.vjp(lambda _: totals, inputs, free, [np.ones(())] * len(totals))
         return float_arrays(outputs)
 
     def check(self, arrays: Arrays, order: int) -> Report:
-        function = self.answer.apply if _is_function(self.answer) else self.answer
-        return gradcheck(function, *self.reference.tracked(self.convert, arrays), order=order)
+        function = self.answer.apply if _library_of(self.answer) else self.answer
+        return gradcheck(function, *self.reference.tracked(arrays, self.framework), order=order)
 
     def _watched(self) -> Any:
         """To the engine, a backward that returns nothing is a gradient of 0. Here it is a stub."""
@@ -92,37 +85,30 @@ class Backward(Reading):
         return outputs
 
     def check(self, arrays: Arrays, order: int) -> Report:
-        inputs = self.reference.tracked(to_workbench, arrays)
+        inputs = self.reference.tracked(arrays)
         if order == 1:
             return gradcheck(self.reference, *inputs, backward=self._on_arrays)
-        if self.convert is not to_workbench:
+        if self.framework is not NATIVE:
             raise Flaw(
                 "The first derivative is right, but the backward pass must be differentiable "
                 "too: write it in workbench's tensor ops.",
                 "second-order",
             )
-        for x, name in zip(inputs, self.reference.names, strict=True):
-            x.name = name
         return gradcheck(self._as_function().apply, *inputs, order=2)
 
     def hint(self, diagnosis: Diagnosis, row: Row) -> str:
-        """The diagnosis would name the Function that `check` made, which the student never saw."""
-        if row.order == 1:
-            return diagnosis.message
-        finding = _second_order(row).message
-        return f"{finding[0].upper()}{finding[1:]}."
+        """The message would name the Function that `check` made, which the student never saw."""
+        return diagnosis.message if row.order == 1 else diagnosis.mistake
 
     def _on_arrays(self, *arguments: Any) -> list[NDArray[Any] | None]:
-        *arrays, upstream = arguments
-        several = isinstance(upstream, tuple)
-        upstream = tuple(map(self.convert, upstream)) if several else self.convert(upstream)
-        gradients = self._gradients(arrays, self.answer(*map(self.convert, arrays), upstream))
+        given = map_leaves(lambda x: convert(x, self.framework), arguments, NUMPY.is_tensor)
+        gradients = self._gradients(arguments[:-1], self.answer(*given))
         return [g if g is None else on_host(g) for g in gradients]
 
     def _as_function(self) -> type[Function]:
         def forward(ctx: Any, *inputs: Any) -> Any:
             ctx.save_for_backward(*inputs)
-            return tuple(map(to_workbench, listed(self.reference(*map(on_host, inputs)))))
+            return tuple(map(convert, listed(self.reference(*map(on_host, inputs)))))
 
         def backward(ctx: Any, *upstream: Any) -> list[Any]:
             inputs = list(ctx.saved_tensors)
@@ -130,12 +116,12 @@ class Backward(Reading):
             copies = [x.clone() for x in inputs]
             result = self.answer(*copies, upstream if len(upstream) > 1 else upstream[0])
             return [
-                g if g is None or hasattr(g, "requires_grad") else to_workbench(on_host(g))
+                g if g is None or hasattr(g, "requires_grad") else convert(on_host(g))
                 for g in self._gradients(list(map(on_host, inputs)), result)
             ]
 
         rules = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        return type("Answer", (Function,), rules)
+        return type("Answer", (Function,), {**rules, "_input_names": self.reference.names})
 
     def _gradients(self, arrays: Arrays, result: Any) -> list[Any]:
         """One for each input, with None for those that are held fixed."""
@@ -169,7 +155,7 @@ def readings_of(
     """Nothing declares which arrays a function is written for, so there may be several."""
     _not_none("It", answer, "is")
     owner = getattr(answer, "__self__", None)
-    if getattr(answer, "__name__", "") == "apply" and _is_function(owner):
+    if getattr(answer, "__name__", "") == "apply" and _library_of(owner):
         answer = owner
     form = _form_of(answer, name, len(reference.names), forms)
     if form is None or form not in forms:
@@ -184,16 +170,19 @@ def readings_of(
         raise Flaw(
             f"The answer must be {', or '.join(map(ways.__getitem__, forms))}.", "wrong form"
         )
+    # Code that has not imported PyTorch is not written in it.
+    libraries = [each for each in imported() if each.function_class]
     if form == "backward":
         # The likelier comes first: x.std() runs on both, and means two things.
         names = getattr(getattr(answer, "__code__", None), "co_names", ())
         is_numpy = reference.is_numpy or "np" in names or "numpy" in names
-        kinds = [to_numpy, *tensor_kinds()] if is_numpy else [*tensor_kinds(), to_numpy]
+        kinds = [NUMPY, *libraries] if is_numpy else [*libraries, NUMPY]
         return [Backward(answer, reference, each) for each in kinds]
-    if form == "Function":
-        convert = to_workbench if issubclass(answer, Function) else to_torch
-        return [Differentiable(answer, reference, convert)]
-    return [Differentiable(answer, reference, each) for each in tensor_kinds()]
+    return [
+        Differentiable(answer, reference, each)
+        for each in libraries
+        if _library_of(answer) in (None, each)
+    ]
 
 
 def takes_upstream_first(answer: Any, reference: Reference) -> bool:
@@ -204,7 +193,7 @@ def takes_upstream_first(answer: Any, reference: Reference) -> bool:
 
 def _form_of(answer: Any, name: str, count: int, forms: Collection[Form]) -> Form | None:
     if isinstance(answer, type) or not callable(answer):
-        return "Function" if _is_function(answer) else None
+        return "Function" if _library_of(answer) else None
     as_forward, as_backward = _takes(answer, count), _takes(answer, count + 1)
     # A derivative that forgot to take the upstream gradient must not be read as a forward.
     if "backward" in forms and _SAYS_BACKWARD.search(f"{name}_{getattr(answer, '__name__', '')}"):
@@ -215,10 +204,10 @@ def _form_of(answer: Any, name: str, count: int, forms: Collection[Form]) -> For
     return "forward" if as_forward else "backward" if as_backward else None
 
 
-def _is_function(answer: object) -> bool:
-    torch = sys.modules.get("torch")
-    bases = (Function, torch.autograd.Function) if torch else (Function,)
-    return isinstance(answer, type) and issubclass(answer, bases)
+def _library_of(answer: object) -> Framework | None:
+    """The one whose Function it subclasses."""
+    bases = ((each, each.function_class) for each in imported() if isinstance(answer, type))
+    return next((each for each, base in bases if base and issubclass(answer, base)), None)  # type: ignore[arg-type]
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:

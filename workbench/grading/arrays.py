@@ -1,33 +1,17 @@
 """Calling code on the kind of array that it was written for, and reading what it returns."""
 
-import sys
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.frameworks import NATIVE, owner_of
+from workbench.frameworks.protocol import Framework
 from workbench.grading.inputs import Arrays
-from workbench.tensors.creation import tensor
-
-Convert: TypeAlias = Callable[[NDArray[Any]], Any]
 
 
-def to_numpy(values: NDArray[Any]) -> Any:
-    return np.array(values)
-
-
-def to_workbench(values: NDArray[Any]) -> Any:
-    return tensor(values, dtype=values.dtype, device="cpu")
-
-
-def to_torch(values: NDArray[Any]) -> Any:
-    return sys.modules["torch"].from_numpy(np.array(values))
-
-
-def tensor_kinds() -> list[Convert]:
-    """Code that has not imported PyTorch is not written in it."""
-    return [to_workbench, to_torch] if "torch" in sys.modules else [to_workbench]
+def convert(values: NDArray[Any], framework: Framework = NATIVE) -> Any:
+    return framework.from_host(np.array(values), "cpu")
 
 
 def listed(result: Any) -> list[Any]:
@@ -35,7 +19,8 @@ def listed(result: Any) -> list[Any]:
 
 
 def on_host(value: Any) -> NDArray[Any]:
-    return np.asarray(value.detach().numpy() if hasattr(value, "detach") else value)
+    owner = owner_of(value)
+    return owner.value(value).numpy() if owner and owner.is_tensor(value) else np.asarray(value)
 
 
 def float_arrays(outputs: list[Any]) -> Arrays:

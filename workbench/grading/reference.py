@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from workbench.autograd import Function
 from workbench.checks import Report, gradcheck
-from workbench.grading.arrays import Convert, float_arrays, listed, to_numpy, to_workbench
+from workbench.frameworks import NATIVE
+from workbench.frameworks.protocol import Framework
+from workbench.grading.arrays import convert, float_arrays, listed
 from workbench.grading.inputs import Arrays
 
 
@@ -29,7 +31,7 @@ class Reference:
         self.is_numpy = self._is_numpy(sample)
 
     def __call__(self, *arrays: NDArray[Any]) -> Any:
-        result = self._forward(*map(to_numpy if self.is_numpy else to_workbench, arrays))
+        result = self._forward(*map(np.array if self.is_numpy else convert, arrays))
         outputs = tuple(float_arrays(listed(result)))
         if not outputs:
             raise TypeError(f"it must return a float tensor or array, not {result!r:.40}")
@@ -37,25 +39,25 @@ class Reference:
 
     def check(self, arrays: Arrays, order: int) -> Report:
         """NumPy gives no gradient, so there a backward pass of zeros is checked in its place."""
-        inputs = self.tracked(to_workbench, arrays)
+        inputs = self.tracked(arrays)
         if self.is_numpy:
             return gradcheck(self, *inputs, backward=lambda *_: [None] * len(arrays))
         return gradcheck(self._forward, *inputs, order=order)
 
-    def tracked(self, convert: Convert, arrays: Arrays) -> list[Any]:
+    def tracked(self, arrays: Arrays, framework: Framework = NATIVE) -> list[Any]:
         pairs = zip(arrays, self.is_free, strict=True)
-        return [convert(x).requires_grad_(is_free) for x, is_free in pairs]
+        return [framework.leaf(convert(x, framework), is_free) for x, is_free in pairs]
 
     def _is_numpy(self, sample: Arrays) -> bool:
         """NumPy functions take tensors too, but cut the graph: so tensors must give a gradient."""
         try:
-            outputs = listed(self._forward(*map(to_numpy, sample)))
+            outputs = listed(self._forward(*map(np.array, sample)))
         except Exception:
             return False
         if not all(isinstance(y, np.ndarray | np.floating | float) for y in outputs):
             return False
         with suppress(Exception):
-            return gradcheck(self._forward, *self.tracked(to_workbench, sample)).verdict == "fail"
+            return gradcheck(self._forward, *self.tracked(sample)).verdict == "fail"
         return True
 
 

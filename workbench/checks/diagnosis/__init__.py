@@ -54,7 +54,8 @@ def diagnose(
     finding = explain(case, row, dtype, settings)
     about = [] if function else [f"for {row.function}"]
     message = _sentence([*about, *circumstances], finding.message)
-    return Diagnosis(finding.kind, message, evidence=finding.evidence)
+    mistake = _sentence([], finding.message)
+    return Diagnosis(finding.kind, message, evidence=finding.evidence, mistake=mistake)
 
 
 def _how_telling(row: Row) -> tuple[object, ...]:
@@ -138,7 +139,8 @@ def _at_a_step(
             {positions[each]: mark for each, mark in marks.items() if each in positions}
         )
     node = step.name if is_a_node else None
-    return Diagnosis(finding.kind, message, node, _source_of(origin), evidence, graph, module)
+    source, mistake = _source_of(origin), _sentence([], finding.message)
+    return Diagnosis(finding.kind, message, node, source, evidence, graph, module, mistake)
 
 
 _UNBALANCED = Finding(
