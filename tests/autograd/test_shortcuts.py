@@ -12,20 +12,15 @@ import workbench as wb
 from workbench.autograd.graph import reachable
 from workbench.autograd.op import Op, UnaryOp, on_tensors
 from workbench.autograd.shortcuts import shortcut
-from workbench.autograd.tap import tapped
+from workbench.frameworks import NATIVE
 
 UNARY = ["neg", "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "erf", "sin", "cos", "tan"]
 UNARY += ["asin", "acos", "atan", "sinh", "cosh", "tanh", "abs", "relu"]
 BINARY = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
 
 
-def passing_on(op, run, inputs):
-    with tapped(None):
-        return run(*inputs)
-
-
 def long_way(is_taken):
-    return tapped(passing_on) if is_taken else nullcontext()
+    return NATIVE.trace()._watching() if is_taken else nullcontext()
 
 
 def random_graph(seed, shape, dtype):
