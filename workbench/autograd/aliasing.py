@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.misuse import Misuse
-from workbench.backends.protocol import Array
+from workbench.backends.protocol import Array, Backend
+from workbench.backends.registry import get_backend
 
 if TYPE_CHECKING:
     from workbench.tensors.tensor import Tensor
@@ -26,13 +27,14 @@ if TYPE_CHECKING:
 class ViewOp(Protocol):
     """An op whose result is a rearrangement of its input."""
 
+    backend: Backend
+
     def __call__(self, input: Tensor, /) -> Tensor: ...
+
+    def forward(self, input: Array, /) -> Array: ...
 
     def put_back(self, input: Tensor, changed: Tensor) -> Tensor:
         """What `input` becomes when this view of it is overwritten with `changed`."""
-
-    def of_layout(self, layout: NDArray[Any]) -> NDArray[Any]:
-        """The same view of a NumPy array."""
 
 
 @dataclass(slots=True, eq=False)
@@ -130,8 +132,9 @@ def layout_of(tensor: Tensor) -> NDArray[Any] | None:
         known = known.previous
     layout = np.empty(alias.memory.array.shape, bool) if known is None else known.layout
     for route in _routes(alias.route, known):
-        assert layout is not None
-        layout = route.layout = route.new_view().of_layout(layout)
+        view = route.new_view()
+        view.backend = get_backend("cpu")  # Its views are NumPy's, whose strides are PyTorch's.
+        layout = route.layout = view.forward(layout)
     return layout
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from workbench.autograd.aliasing import layout_of, take_view
 from workbench.autograd.op import Op
@@ -45,9 +44,6 @@ class Reshape(Op):
 
     def put_back(self, input: Tensor, changed: Tensor) -> Tensor:
         return self.backward_input(changed)
-
-    def of_layout(self, layout: NDArray[Any]) -> NDArray[Any]:
-        return layout.reshape(self.shape)
 
 
 def reshaped(input: Tensor, shape: Shape) -> Tensor:
@@ -166,9 +162,6 @@ class Permute(Op):
     def put_back(self, input: Tensor, changed: Tensor) -> Tensor:
         return self.backward_input(changed)
 
-    def of_layout(self, layout: NDArray[Any]) -> NDArray[Any]:
-        return layout.transpose(self.dims)
-
 
 @tensor_function
 def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> Tensor:
@@ -215,9 +208,6 @@ class Expand(Op):
                 "elements share memory: call .clone() first"
             )
         return changed.reshape(input.shape) if changed.numel() else input
-
-    def of_layout(self, layout: NDArray[Any]) -> NDArray[Any]:
-        return np.broadcast_to(layout, self.shape)
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

@@ -7,12 +7,9 @@ from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-
 from workbench.autograd.aliasing import take_view
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array, Shape, Spans
-from workbench.backends.registry import get_backend
 from workbench.ops.arguments import (
     DimsLike,
     as_int,
@@ -45,9 +42,6 @@ class Slice(Op):
 
     def put_back(self, input: Tensor, changed: Tensor) -> Tensor:
         return CopySlices(self.spans, self.shape)(input, changed)
-
-    def of_layout(self, layout: NDArray[Any]) -> Any:
-        return get_backend("cpu").slice(layout, self.spans).reshape(self.shape)
 
 
 class CopySlices(Op):

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from workbench.autograd.aliasing import take_view
 from workbench.autograd.op import Op
 from workbench.backends.protocol import Array
-from workbench.backends.registry import get_backend
 from workbench.ops.arguments import as_ints
 from workbench.ops.slicing import existing_dim
 
@@ -38,9 +35,6 @@ class Windows(WindowOp):
 
     def put_back(self, input: Tensor, changed: Tensor) -> Tensor:
         raise RuntimeError("unfold: windows share elements, so write to a .clone() of them")
-
-    def of_layout(self, layout: NDArray[Any]) -> Any:
-        return get_backend("cpu").windows(layout, self.dim, self.size, self.step, self.dilation)
 
 
 class OverlapAdd(WindowOp):
