@@ -124,8 +124,6 @@ class FusedLayers:
     def nll_backward(self, upstream: Array, labels: Array, classes: int, mean: bool) -> Array:
         raise NotImplementedError
 
-    def adam(
-        self, each: list[tuple[Array, ...]], rates: AdamRates
-    ) -> list[tuple[Array, ...]] | None:
-        """The next (p, m, v) for each (p, g, m, v). All have one dtype, and may be empty."""
+    def adam(self, arrays: list[Array], rates: AdamRates) -> tuple[Array, ...] | None:
+        """The next (p, m, v) from (p, g, m, v), which may be empty."""
         return None

@@ -4,13 +4,10 @@ import math
 
 from workbench.autograd.aliasing import write
 from workbench.backends.fused import AdamRates
-from workbench.backends.protocol import Array, Backend, HostDType
 from workbench.optim.builtin import BuiltinOptimizer, count_step, descent_gradient
 from workbench.optim.optimizer import Group, Params, State
 from workbench.tensors.creation import zeros_like
 from workbench.tensors.tensor import Tensor
-
-Job = tuple[Tensor, Tensor, State]  # A parameter, its gradient and its state.
 
 
 class Adam(BuiltinOptimizer):
@@ -64,24 +61,14 @@ class Adam(BuiltinOptimizer):
                 f"{group['betas']}"
             )
 
-    def _update_group(self, group: Group) -> None:
+    def _update(self, parameter: Tensor, gradient: Tensor, state: State, group: Group) -> None:
         decay = 0 if group["decoupled_weight_decay"] else group["weight_decay"]
-        alike: dict[tuple[float, Backend, HostDType], list[Job]] = {}
-        for p in group["params"]:
-            if p._grad is None:
-                continue
-            g, state = descent_gradient(p, p._grad, decay, group["maximize"]), self.state[p]
-            if "exp_avg" not in state:
-                state.update(exp_avg=zeros_like(g), exp_avg_sq=zeros_like(g))
-            alike.setdefault((count_step(state), p._backend, p._array.dtype), []).append(
-                (p, g, state)
-            )
-
-        for (t, backend, _), jobs in alike.items():
-            rates = _rates(group, t)
-            if group["amsgrad"] or not _step_fused(backend, jobs, rates):
-                for job in jobs:
-                    _step(*job, rates, group["amsgrad"])
+        g = descent_gradient(parameter, gradient, decay, group["maximize"])
+        if "exp_avg" not in state:
+            state.update(exp_avg=zeros_like(g), exp_avg_sq=zeros_like(g))
+        rates = _rates(group, count_step(state))
+        if group["amsgrad"] or not _step_fused(parameter, g, state, rates):
+            _step(parameter, g, state, rates, group["amsgrad"])
 
 
 def _rates(group: Group, t: float) -> AdamRates:
@@ -103,21 +90,15 @@ def _step(p: Tensor, g: Tensor, state: State, rates: AdamRates, amsgrad: bool) -
     p -= m / (v.sqrt() + rates.eps) * rates.step_size
 
 
-def _step_fused(backend: Backend, jobs: list[Job], rates: AdamRates) -> bool:
-    """`_step` for all of these by the backend's kernel. False if it has none for them."""
-    each: list[tuple[Array, ...]] = []
-    for p, g, state in jobs:
-        m, v = state["exp_avg"]._current(), state["exp_avg_sq"]._current()
-        if not p._layout() == m._layout() == v._layout():  # The model has moved since it was made.
-            return False
-        each.append((p._current()._array, g._current()._array, m._array, v._array))
-    # Tensors that share memory must each see the step of the one before.
-    memories = [p._alias.memory for p, _, _ in jobs if p._alias is not None]
-    if len(set(memories)) < len(memories) or (found := backend.adam(each, rates)) is None:
+def _step_fused(p: Tensor, g: Tensor, state: State, rates: AdamRates) -> bool:
+    """`_step` by the backend's kernel. False if it has none for this parameter."""
+    m, v, backend = state["exp_avg"], state["exp_avg_sq"], p._backend
+    if not p._layout() == m._layout() == v._layout():  # The model has moved since they were made.
         return False
-    for (p, _, state), (new, m, v) in zip(jobs, found, strict=True):
-        state["exp_avg"], state["exp_avg_sq"] = p._wrap(m, backend), p._wrap(v, backend)
-        write("step", p, p._wrap(new, backend))
+    if (found := backend.adam([x._current()._array for x in (p, g, m, v)], rates)) is None:
+        return False
+    new, state["exp_avg"], state["exp_avg_sq"] = [p._wrap(array, backend) for array in found]
+    write("step", p, new)
     return True
 
 

@@ -78,13 +78,10 @@ class Optimizer:
             loss = None if closure is None else closure()
         with no_grad():
             for group in self.param_groups:
-                self._update_group(group)
+                for parameter in group["params"]:
+                    if (gradient := parameter.grad) is not None:
+                        self._update(parameter, gradient, self.state[parameter], group)
         return loss
-
-    def _update_group(self, group: Group) -> None:
-        for parameter in group["params"]:
-            if (gradient := parameter.grad) is not None:
-                self._update(parameter, gradient, self.state[parameter], group)
 
     def _update(self, parameter: Tensor, gradient: Tensor, state: State, group: Group) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define step")

@@ -170,14 +170,8 @@ class CpuLayers(FusedLayers):
         return gradient
 
     @quietly
-    def adam(self, each: list[tuple[Array, ...]], rates: AdamRates) -> list[Any] | None:
-        if each[0][0].dtype == HALF:
+    def adam(self, arrays: list[Array], rates: AdamRates) -> Any:
+        p = arrays[0]
+        if p.dtype == HALF or p.ndim == 0:  # NumPy makes 0-d results scalars, which take no `out`.
             return None
-        small = [arrays for arrays in each if arrays[0].size <= adam.SMALL]
-        together = iter(adam.update_together(small, rates) if small else ())
-        return [
-            next(together)
-            if arrays[0].size <= adam.SMALL
-            else self._kernels(adam, arrays[0]).update(*arrays, rates)
-            for arrays in each
-        ]
+        return self._kernels(adam, p).update(*arrays, rates)
