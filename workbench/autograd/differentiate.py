@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from workbench.autograd.engine import walk
 from workbench.autograd.grad_mode import grad_mode
 from workbench.autograd.graph import AccumulateGrad, Edge, GradFn
 from workbench.autograd.misuse import Misuse
-from workbench.autograd.variable import is_tensor
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
+from workbench.autograd.variable import Tensor, is_tensor
 
 Tensors: TypeAlias = "Tensor | Iterable[Tensor]"
 Upstreams: TypeAlias = "Tensor | Sequence[Tensor | None] | None"

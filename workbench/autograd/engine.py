@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from workbench.autograd.bare_backward import take_bare_turns
 from workbench.autograd.grad_mode import grad_mode
 from workbench.autograd.graph import Edge, GradFn, Gradients, fit_to_input, reachable
 from workbench.autograd.last_pass import Releaser
 from workbench.autograd.pending import Pending
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.array_module import silenced
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Turn(NamedTuple):

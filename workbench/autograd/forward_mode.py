@@ -7,16 +7,13 @@ rule: that rule is the linear map g ↦ Jᵀg, and differentiating it with respe
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from workbench.autograd.differentiate import grad
 from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.graph import Edge, GradFn, Gradients, reachable
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.basics.dtypes import BY_NUMPY
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def push_forward(seeds: Mapping[Edge, Tensor], outputs: Sequence[Edge]) -> list[Tensor | None]:

@@ -6,16 +6,13 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.autograd.grad_mode import grad_mode, state
 from workbench.autograd.graph import NO_EDGE, Edge, GradFn, Gradients
 from workbench.autograd.saved import Place, SavedTensors
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.protocol import Backend, HostDType, Shape
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Function:

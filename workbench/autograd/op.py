@@ -8,16 +8,13 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
+from typing import Any, ClassVar, Literal, dataclass_transform
 
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, GradFn, Gradients
 from workbench.autograd.saved import Layout, Place
-from workbench.autograd.variable import Variable
+from workbench.autograd.variable import Tensor, Variable
 from workbench.backends.protocol import Array, Backend, Number, Storage, Unary
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 # A `backward_...` method, and the names of the values that it reads.
 _Rule = tuple[Callable[..., "Tensor | None"], tuple[str, ...]]

@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from numpy import asarray
 
@@ -19,11 +19,8 @@ from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import NO_EDGE, Edge, next_serial_number
 from workbench.autograd.op import Op, UnaryOp
 from workbench.autograd.source import call_site
-from workbench.autograd.variable import Variable
+from workbench.autograd.variable import Tensor, Variable
 from workbench.backends.array_module import silenced
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ABSENT = object()  # pow names its second operand `exponent`, so that may come among the options.

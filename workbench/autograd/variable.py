@@ -13,9 +13,6 @@ from workbench.autograd.saved import Layout
 from workbench.autograd.source import warn
 from workbench.backends.protocol import Array, Backend, Number
 
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
-
 
 class Variable:
     """The base of Tensor. It is a handle: arrays never change, and a write rebinds the handle."""
@@ -211,6 +208,14 @@ class Variable:
             self._grad = total._new_handle(linked=state.recording)
         else:
             self._grad += gradient
+
+
+# Tensor is built from the ops, so they cannot import it. They annotate with this name, which is the
+# real class to a type checker, and its base when the code runs.
+if TYPE_CHECKING:
+    from workbench.tensors.tensor import Tensor as Tensor
+else:
+    Tensor = Variable
 
 
 class HookHandle:

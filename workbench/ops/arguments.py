@@ -5,17 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
 from workbench.autograd.op import mixed_devices_error
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.geometry import shape_cache
 from workbench.backends.protocol import Dims, Shape
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from workbench.autograd.op import Op
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.protocol import Array, Binary, Number
 from workbench.basics.dtypes import bool_
 from workbench.ops.operands import Operand, OperandLike, pair, result_type, widened
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class BinaryOp(Op):

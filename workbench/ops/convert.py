@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.autograd.op import Op
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.protocol import Array
 from workbench.basics.dtypes import DType, DTypeLike, as_dtype, require_support
 from workbench.basics.placement import Device, DeviceLike, backend_of
 from workbench.ops.arguments import require_tensor, tensor_function
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Clone(Op):

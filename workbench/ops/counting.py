@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from workbench.autograd.variable import Tensor
 from workbench.ops.arguments import as_int, require_one_device, require_tensor, tensor_function
 from workbench.ops.joining import pad
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 @tensor_function

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from workbench.autograd.variable import Tensor
 from workbench.ops.arguments import as_int, one_dim, tensor_function
 from workbench.ops.joining import pad
 from workbench.ops.operands import constant
 from workbench.ops.shape import reshaped_view
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def _on_or_below(caller: str, input: Tensor, diagonal: int) -> Tensor:

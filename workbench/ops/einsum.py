@@ -6,15 +6,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from workbench.autograd.variable import Tensor
 from workbench.basics.dtypes import bool_, promote
 from workbench.ops.arguments import require_one_device, require_tensors
 from workbench.ops.operands import result_type
 from workbench.ops.shape import reshaped
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.autograd.graph import Gradients, or_zeros
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array
 from workbench.ops.diagonals import diagonal_matrices
 from workbench.ops.joining import cat, pad
 from workbench.ops.linear_systems import LinAlgError, MatrixOp, Solve, require_matrices
 from workbench.ops.operands import constant
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def _mirrored_lower(x: Tensor) -> Tensor:

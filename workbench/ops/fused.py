@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from workbench.autograd.grad_mode import state
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 Saved: TypeAlias = Mapping[str, Array]
 

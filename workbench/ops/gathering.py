@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd.op import Op
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.geometry import keepdim_shape
 from workbench.backends.protocol import Array, Number, Shape
 from workbench.ops.arguments import (
@@ -23,9 +23,6 @@ from workbench.ops.joining import cat, pad
 from workbench.ops.operands import OperandLike, as_operand, constant, convert
 from workbench.ops.shape import at_least_1d, reshaped
 from workbench.ops.slicing import existing_dim
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Gather(Op):

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
 from workbench.autograd.aliasing import write
 from workbench.autograd.grad_mode import state
+from workbench.autograd.variable import Tensor
 from workbench.basics.dtypes import category
 from workbench.ops.indexing import as_new_values, is_basic, with_replaced
 from workbench.ops.operands import OperandLike
 from workbench.ops.slicing import CopySlices, sliced
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 P = ParamSpec("P")
 

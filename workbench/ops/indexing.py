@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.geometry import inverse_order
 from workbench.backends.protocol import Dims, Shape
 from workbench.basics.host_data import to_host_array
@@ -17,9 +17,6 @@ from workbench.ops.logic import require_mask
 from workbench.ops.operands import OperandLike, as_operand, constant, convert
 from workbench.ops.shape import Permute, broadcasts_to
 from workbench.ops.slicing import sliced, without_ellipsis
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def _is_basic_item(item: Any) -> bool:

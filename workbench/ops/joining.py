@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array
 from workbench.ops.arguments import (
     as_ints,
@@ -21,9 +21,6 @@ from workbench.ops.arguments import (
 from workbench.ops.operands import convert, result_type
 from workbench.ops.shape import at_least_1d, reshaped
 from workbench.ops.slicing import CopySlices, along
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Cat(Op):

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array, Decomposition
 from workbench.basics.dtypes import float32, float64
 from workbench.ops.arguments import broadcast_shape, require_one_device, require_tensor
 from workbench.ops.operands import constant
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class LinAlgError(RuntimeError):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from workbench.autograd.op import Op
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.protocol import Array, Binary, Relation
 from workbench.basics.dtypes import bool_, float16
 from workbench.basics.host_data import to_host_array
@@ -21,9 +21,6 @@ from workbench.ops.operands import (
     result_type,
     widened,
 )
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Compare(Op):

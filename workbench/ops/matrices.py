@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.geometry import shape_cache
 from workbench.backends.protocol import Array, Number, Shape
 from workbench.basics.dtypes import bool_
@@ -17,9 +17,6 @@ from workbench.ops.arguments import (
 )
 from workbench.ops.operands import as_operand
 from workbench.ops.shape import Permute, broadcasts_to, reshaped
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 @shape_cache

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import TYPE_CHECKING
 
 from workbench.autograd.op import on_tensors
+from workbench.autograd.variable import Tensor
 from workbench.backends.geometry import count_along, keepdim_shape
 from workbench.basics.dtypes import DTypeLike
 from workbench.ops.arguments import (
@@ -22,9 +22,6 @@ from workbench.ops.factorisations import svdvals
 from workbench.ops.linear_systems import require_matrices
 from workbench.ops.operands import widened
 from workbench.ops.reduction import Reduction, reduction_settings
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Norm(Reduction):

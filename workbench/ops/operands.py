@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.autograd.variable import Variable, is_tensor
+from workbench.autograd.variable import Tensor, Variable, is_tensor
 from workbench.backends.protocol import Number
 from workbench.basics.dtypes import (
     BY_NUMPY,
@@ -21,9 +21,6 @@ from workbench.basics.dtypes import (
 )
 from workbench.basics.host_data import to_host_array
 from workbench.ops.arguments import broadcast_shape, require_one_device, require_tensor
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 Operand: TypeAlias = "Tensor | Number"
 OperandLike: TypeAlias = "Tensor | Number | np.generic | NDArray[Any]"

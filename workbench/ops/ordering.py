@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from workbench.autograd.graph import Gradients
 from workbench.autograd.op import Op, on_tensors
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.geometry import count_along
 from workbench.backends.protocol import Array
 from workbench.basics.dtypes import bool_
@@ -24,9 +24,6 @@ from workbench.ops.operands import aligned, widened
 from workbench.ops.piecewise import maximum, minimum
 from workbench.ops.reduction import Reduction, reduction_settings
 from workbench.ops.shape import at_least_1d, reshaped
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Extreme(Reduction):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import builtins
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.autograd.op import Op, UnaryOp
 from workbench.autograd.shortcuts import shortcut
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array
 from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import as_int, require_floats, require_tensor, tensor_function
@@ -26,9 +26,6 @@ from workbench.ops.operands import (
     widened,
 )
 from workbench.ops.pointwise import as_signed
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Relu(Op):

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from workbench.autograd.op import Op, UnaryOp, on_tensors
 from workbench.autograd.shortcuts import shortcut
+from workbench.autograd.variable import Tensor
 from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import require_tensor
 from workbench.ops.operands import as_floats, widened
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def as_signed(caller: str, input: Tensor) -> Tensor:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array
 from workbench.basics.dtypes import DTypeLike
 from workbench.ops.arguments import one_dim, tensor_function
@@ -12,9 +11,6 @@ from workbench.ops.joining import pad
 from workbench.ops.operands import widened
 from workbench.ops.reduction import Reduction, as_accumulated, reduction_settings
 from workbench.ops.shape import at_least_1d, reshaped
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def _shifted(x: Tensor, dim: int, by: int, fill: float) -> Tensor:

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from workbench.autograd.variable import Tensor
 from workbench.ops.arguments import as_ints, one_dim, require_tensor, tensor_function
 from workbench.ops.shape import Sizes, expand_for, reshape_for, reshaped_view, view_for
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def view_as(input: Tensor, other: Tensor) -> Tensor:

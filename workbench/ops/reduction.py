@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.geometry import keepdim_shape
 from workbench.backends.protocol import Array, Dims, Shape
 from workbench.basics.dtypes import DTypeLike, as_dtype, int64
@@ -18,9 +17,6 @@ from workbench.ops.arguments import (
     without_dims,
 )
 from workbench.ops.shape import Expand, Sizes, broadcasts_to, reshaped
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Reduction(Op):

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.ops.arguments import (
     as_int,
     as_ints,
@@ -22,9 +21,6 @@ from workbench.ops.arguments import (
 from workbench.ops.gathering import Index
 from workbench.ops.operands import constant
 from workbench.ops.shape import Reshape, Sizes, reshaped
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def _tiled(caller: str, input: Tensor, counts: tuple[int, ...]) -> Tensor:

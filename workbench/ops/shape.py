@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from workbench.autograd.aliasing import layout_of, take_view
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.geometry import inverse_order
 from workbench.backends.protocol import Array, Dims, Shape
 from workbench.ops.arguments import (
@@ -22,9 +23,6 @@ from workbench.ops.arguments import (
     tensor_function,
     without_dims,
 )
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 Sizes = int | Sequence[int]
 

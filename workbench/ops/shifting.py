@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from workbench.autograd.variable import Tensor
 from workbench.basics.dtypes import bool_
 from workbench.ops.arguments import as_int, as_ints, tensor_function
 from workbench.ops.joining import cat
 from workbench.ops.shape import Sizes, reshaped
 from workbench.ops.slicing import along, existing_dim
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 @tensor_function

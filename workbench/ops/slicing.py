@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.autograd.aliasing import take_view
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array, Shape, Spans
 from workbench.ops.arguments import (
     DimsLike,
@@ -21,9 +22,6 @@ from workbench.ops.arguments import (
     tensor_function,
     with_numpy_spellings,
 )
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Slice(Op):

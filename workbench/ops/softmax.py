@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from workbench.autograd.op import on_tensors
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array, Dims
 from workbench.basics.dtypes import DTypeLike
 from workbench.ops.arguments import (
@@ -21,9 +22,6 @@ from workbench.ops.joining import stack
 from workbench.ops.operands import as_floats, pair, widened
 from workbench.ops.reduction import Reduction, reduction_settings
 from workbench.ops.repeating import broadcast_tensors
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def _largest(x: Tensor, dims: Dims) -> Tensor:

@@ -10,10 +10,11 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from workbench.autograd.graph import Gradients
 from workbench.autograd.source import warn
+from workbench.autograd.variable import Tensor
 from workbench.backends.geometry import count_along, keepdim_shape
 from workbench.backends.protocol import Array, Dims
 from workbench.basics.dtypes import DTypeLike
@@ -21,9 +22,6 @@ from workbench.ops.arguments import DimsLike, as_flag, require_floats, tensor_fu
 from workbench.ops.fused import FusedOp
 from workbench.ops.operands import as_floats, widened
 from workbench.ops.reduction import Reduction, reduction_settings
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Statistic(Reduction, FusedOp):

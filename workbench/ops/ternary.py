@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from workbench.autograd.variable import is_tensor
+from workbench.autograd.variable import Tensor, is_tensor
 from workbench.backends.protocol import Number
 from workbench.basics.dtypes import DType, bool_
 from workbench.ops.arguments import require_floats, require_tensor, tensor_function
 from workbench.ops.operands import OperandLike, aligned, as_operand, result_type, widened
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 @tensor_function

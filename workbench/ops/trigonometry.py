@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from workbench.autograd.op import UnaryOp
 from workbench.autograd.shortcuts import shortcut
+from workbench.autograd.variable import Tensor
 from workbench.ops.arguments import require_tensor
 from workbench.ops.arithmetic import BinaryOp
 from workbench.ops.operands import as_floats, pair
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class Sin(UnaryOp):

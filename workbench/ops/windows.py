@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from workbench.autograd.aliasing import take_view
 from workbench.autograd.op import Op
+from workbench.autograd.variable import Tensor
 from workbench.backends.protocol import Array
 from workbench.ops.arguments import as_ints
 from workbench.ops.slicing import existing_dim
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 class WindowOp(Op):

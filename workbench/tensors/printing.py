@@ -5,15 +5,11 @@ from __future__ import annotations
 import html
 import itertools
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from workbench.autograd.variable import Tensor
 from workbench.basics.dtypes import bool_, get_default_dtype, int64
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
-
 
 MOST_ROWS, MOST_COLUMNS, MOST_MATRICES = 12, 10, 3  # A heuristic: what fits a notebook's screen.
 

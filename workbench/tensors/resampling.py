@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from workbench.autograd.variable import Tensor
 from workbench.basics.host_data import to_host_array
 from workbench.ops.arguments import as_int, require_floats, tensor_function
 from workbench.ops.operands import constant
 from workbench.tensors.generator import Generator, draw_uniform, stream_of
-
-if TYPE_CHECKING:
-    from workbench.tensors.tensor import Tensor
 
 
 def _like(input: Tensor, values: object) -> Tensor:
