@@ -5,6 +5,8 @@ its top: `doctor` has to run in a broken install.
 """
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 
 import workbench
@@ -15,6 +17,8 @@ COMMANDS = {"lab": lab, "check": check, "grade": grade, "doctor": doctor}
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A name may hold what the terminal cannot show.
     parser = _parser()
     options, others = parser.parse_known_args(argv)
     if "others" in options:  # The subcommand passes them on to another program.

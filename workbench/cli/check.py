@@ -12,7 +12,6 @@ from workbench.checks.all_ops import check_ops
 from workbench.checks.files import SUFFIXES
 from workbench.checks.op_catalogue import DIFFERENTIABLE, Entry
 from workbench.checks.table import as_text
-from workbench.cli.terminal import print_anywhere
 
 SUMMARY = "check the gradients of mean, var and std, or of every op, on each device"
 
@@ -45,7 +44,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     report = _report(options)
-    print_anywhere(as_text(report, compact=options.all))
+    print(as_text(report, compact=options.all))
     if options.save:
         report.save(options.save)
     ran = {row.device for row in report.rows if row.verdict != "unavailable"}

@@ -13,7 +13,6 @@ from workbench.backends.protocol import DeviceUnavailableError
 from workbench.backends.registry import DEVICE_NAMES, probe
 from workbench.basics.dtypes import FLOATS
 from workbench.checks.table import WIDTH
-from workbench.cli.terminal import print_anywhere
 
 SUMMARY = "list the devices, what is missing, and how to get it"
 
@@ -44,13 +43,13 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """Always succeeds: most machines lack some device, and the rest still works."""
-    print_anywhere(f"workbench {workbench.__version__}, Python {platform.python_version()}")
+    print(f"workbench {workbench.__version__}, Python {platform.python_version()}")
     for title, components in (("Devices", _devices()), ("Software", _software())):
-        print_anywhere(f"\n{title}")
+        print(f"\n{title}")
         for name, is_present, detail in components:
             label = f"  {name:<12}{'ok' if is_present else 'missing':<9}"
             indent = " " * len(label)
-            print_anywhere(
+            print(
                 textwrap.fill(
                     detail,
                     WIDTH,

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from workbench.checks.side_effects import describe as describe_error
-from workbench.cli.terminal import print_anywhere
 from workbench.grading.batch import Batch, Limits
 from workbench.grading.exercise import ExerciseError
 from workbench.grading.exercise_file import load_exercises
@@ -92,12 +91,12 @@ def _grade(options: argparse.Namespace) -> int:
     batch = Batch(options.exercise, submissions, limits)
     _require_writable(output)
     try:
-        with _progress(len(submissions)) as show:
+        with _progress_bar(len(submissions)) as bar:
             saved = time.monotonic()
 
             def on_progress(finished: int) -> None:
                 nonlocal saved
-                show(finished)
+                bar.update(finished - bar.n)
                 if time.monotonic() > saved + SAVE_EVERY_SECONDS:
                     saved = time.monotonic()
                     with suppress(OSError):
@@ -141,7 +140,7 @@ def _report(results: list[Result], output: Path, delimiter: str) -> None:
         lines.append(f'Stopped early: {waiting} of its {len(results)} rows say "not graded".')
     if unscored := sum(result.verdict in ("inconclusive", "error") for result in results):
         lines.append(f"Rows left without a score, for you to look at: {unscored}.")
-    print_anywhere("\n".join(lines))
+    print("\n".join(lines))
 
 
 def _unused(path: Path) -> Path:
@@ -164,17 +163,14 @@ def _default_jobs(limits: Limits) -> int:
     return max(1, min(processors, int(psutil.virtual_memory().total / 2**20 / limits.megabytes)))
 
 
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], object]]:
+def _progress_bar(total: int) -> Any:
     from tqdm import tqdm
 
     interval = 0.2 if sys.stderr.isatty() else 10  # A log should not fill up with bars.
     # It ticks on while a submission hangs, and its estimate is the plain average.
-    bar = tqdm(
+    return tqdm(
         total=total, desc="Grading", unit="file", mininterval=interval, miniters=0, smoothing=0
     )
-    with bar:
-        yield lambda finished: bar.update(finished - bar.n)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import sysconfig
 from pathlib import Path
 
 from workbench.cli.lesson_folder import RECORD, TOUR, Outcome, copy_lessons, shipped_folder
-from workbench.cli.terminal import print_anywhere
 
 SUMMARY = "copy the lessons to a folder, and open them in JupyterLab"
 DEFAULT_FOLDER = "workbench-lessons"
@@ -48,7 +47,7 @@ def run(options: argparse.Namespace) -> int:
         cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
         cure = "Name another, as in `workbench lab ~/lessons`"
         return _refuse(f"cannot copy the lessons to {folder}: {cause}. {cure}.")
-    print_anywhere(_account(folder.resolve(), outcomes))
+    print(_account(folder.resolve(), outcomes))
     return 0 if options.copy_only else _start_jupyter(folder.resolve(), passed_on)
 
 
