@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from workbench.autograd.graph import Gradients
@@ -42,15 +43,10 @@ def _countdown(window: Window) -> NDArray[Any]:
     lengths = [axis.length for axis in window]
     image = np.arange(math.prod(lengths), 0, -1, dtype=np.int32).reshape(lengths)
     padded = np.pad(image, [(axis.before, axis.after) for axis in window])
-    rank = len(window)
-    index = [
-        np.expand_dims(
-            _places(axis) + axis.before, [d for d in range(2 * rank) if d not in (i, rank + i)]
-        )
-        for i, axis in enumerate(window)
-    ]
-    patches: NDArray[Any] = padded[tuple(index)]
-    return patches
+    spans = sliding_window_view(padded, tuple(axis.reach for axis in window))
+    steps = [axis.stride for axis in window] + [axis.dilation for axis in window]
+    patches = spans[tuple(slice(None, None, step) for step in steps)]
+    return patches.transpose(np.roll(range(patches.ndim), len(window))).copy()  # Kernel first.
 
 
 class Pool(Op):

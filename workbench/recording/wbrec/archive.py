@@ -9,9 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-from numpy.typing import NDArray
-
 from workbench.files.atomic_write import atomic_write
 from workbench.recording.capture import no_cycle_collection
 from workbench.recording.recording import Recording
@@ -24,7 +21,6 @@ MAX_BYTES = 4_000_000_000
 
 _VERSION, _DESCRIPTION, _TENSORS = "wbrec-version", "recording.json", "tensors.bin"
 _MEMORY_PER_JSON_BYTE = 10  # Roughly what parsed JSON takes, as Python objects.
-_CHUNK = 2**24
 _FIRST_NAME_AT = 30  # Where a zip archive has the name of its first member.
 
 
@@ -59,7 +55,7 @@ def load_recording(path: str | os.PathLike[str], *, max_bytes: float = MAX_BYTES
             text, tensors = (archive.getinfo(name).file_size for name in (_DESCRIPTION, _TENSORS))
             if (needed := _MEMORY_PER_JSON_BYTE * text + tensors) > max_bytes:
                 raise TooLargeError(needed)
-            description = json.loads(_unpack(archive, _DESCRIPTION).tobytes())
+            description = json.loads(_unpack(archive, _DESCRIPTION))
             return Reader(description, _unpack(archive, _TENSORS), max_bytes).recording()
 
 
@@ -120,17 +116,12 @@ def _foreign() -> _RefusedError:
     )
 
 
-def _unpack(archive: zipfile.ZipFile, name: str) -> NDArray[np.uint8]:
+def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
     """Never more than the size that was declared and judged. zipfile tests the checksum."""
     info = archive.getinfo(name)
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name} is compressed in an unknown way")
-    content = np.empty(info.file_size, np.uint8)
     with archive.open(info) as member:
-        for start in range(0, info.file_size, _CHUNK):
-            part = content[start : start + _CHUNK]
-            if len(chunk := member.read(part.size)) < part.size:
-                raise EOFError(f"{name} ends early")
-            part[:] = np.frombuffer(chunk, np.uint8)
-    content.flags.writeable = False
+        if len(content := member.read(info.file_size)) < info.file_size:
+            raise EOFError(f"{name} ends early")
     return content

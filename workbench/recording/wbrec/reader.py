@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from workbench.backends.protocol import Shape, Storage
 from workbench.frameworks.places import Source
@@ -32,7 +31,7 @@ class TooLargeError(Exception):
 
 
 class Reader:
-    def __init__(self, description: Any, elements: NDArray[np.uint8], max_bytes: float) -> None:
+    def __init__(self, description: Any, elements: bytes, max_bytes: float) -> None:
         self._description, self._elements, self._max_bytes = description, elements, max_bytes
         self._storages = [
             Storage(key, _count(size)) for key, size in enumerate(_a(list, description["storages"]))
