@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.checks.arrays import Floats
 
-MOST_POINTS = 400
+MOST_POINTS = 400  # A heuristic: more would only overlap in the picture.
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ def smallest(dtype: HostDType) -> float:
 def norm(x: NDArray[Any], axis: int | None = None) -> Any:
     """The L2 norm, right even where the squares would overflow or underflow."""
     rows = np.asarray(np.ravel(x) if axis is None else np.moveaxis(x, axis, -1), np.float64)
-    squares = np.einsum("...i,...i->...", rows, rows)
+    squares = np.einsum("...i,...i->...", rows, rows)  # Below 1e-280, some may have underflowed.
     # Scaling costs four more passes over the data, and is seldom needed.
     vanished = np.any((squares < 1e-280) & rows.any(-1)) if np.any(squares < 1e-280) else False
     if not vanished and not np.isinf(squares).any():

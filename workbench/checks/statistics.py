@@ -30,7 +30,7 @@ from workbench.ops.arguments import DimsLike, as_flag, reduced_dims, without_dim
 from workbench.tensors.tensor import Tensor
 
 STATISTICS = ("mean", "var", "std")
-DEFAULT_SHAPE = (4, 6, 8)
+DEFAULT_SHAPE = (4, 6, 8)  # Unequal lengths, so that a wrong dim shows.
 
 
 def check_statistics(
@@ -81,7 +81,7 @@ def check_statistics(
 class StatisticSubject(Subject):
     """Slices are independent, and probes are stacked along a new first dim: one call does many."""
 
-    element_budget, sample_size, scales_are_known = 32, 4, True
+    element_budget, sample_size, scales_are_known = 32, 4, True  # The sizes are heuristics.
 
     def __init__(self, case: "StatisticCase", values: NDArray[Any], device: str) -> None:
         self.statistic, self.settings, self.device = case.name, case.settings, device
@@ -184,7 +184,7 @@ class StatisticCase(Case):
         subject = self.subject("cpu", dtype)
         output = self._definition(subject).output
         size = subject.inputs[0].scales[:, :1] if self.name == "mean" else np.abs(finite(output))
-        return "its definition", output, 8 * EPSILON * size
+        return "its definition", output, 8 * EPSILON * size  # A heuristic: a few roundings.
 
     def wants_sharper(self, subject: Subject) -> bool:
         return True

@@ -18,9 +18,9 @@ from workbench.checks.report import Cause, Obstacle, Problem, Report, StressRepo
 from workbench.checks.stress_inputs import DOMAINS, PLAIN, TWISTS, Recipe
 from workbench.frameworks import KEYS, framework_named
 
-LONG, LONGEST = 1000, 20_000
-MOST_ELEMENTS = 40_000
-NOTABLE_ROUNDING = 1e-3
+LONG, LONGEST = 1000, 20_000  # Heuristics: lengths at which a running sum starts to drift.
+MOST_ELEMENTS = 40_000  # A heuristic: each of the many checks must stay short.
+NOTABLE_ROUNDING = 1e-3  # A heuristic: fewer than three right digits are worth a report.
 MEANINGS: dict[Cause, str] = {
     "formula": "The formula is wrong",
     "not-finite": "The backward pass gives NaN, in float64 too",
@@ -99,7 +99,7 @@ def _recipes(plain: Recipe) -> Iterator[Recipe]:
     for each in dict.fromkeys([shapes, short]):
         yield from (replace(plain, shapes=each, twist=twist) for twist in TWISTS)
     for longer, twists in ((LONG, TWISTS[:4]), (LONGEST, TWISTS[:2])):
-        for length in lengths[:4]:
+        for length in lengths[:4]:  # A heuristic, to bound the number of checks.
             if long := _stretched(shapes, length, longer):
                 yield from (replace(plain, shapes=long, twist=twist) for twist in twists)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from workbench.backends.protocol import HostDType, Shape
 from workbench.checks.arrays import Floats
 
-MOST_WRITTEN_OUT = 48
+MOST_WRITTEN_OUT = 48  # A heuristic: a few lines of code.
 
 
 class Domain(NamedTuple):
@@ -53,7 +53,7 @@ def _one_zero(x: Floats) -> Floats:
 # Tried in turn, for a function such as log or asin, until its value is finite.
 DOMAINS = (Domain(-2, 2), Domain(0.1, 0.9), Domain(1.1, 3))
 PLAIN = Twist("plain random values", "", lambda x: x)
-TWISTS = (
+TWISTS = (  # The sizes are heuristics, to make digits cancel, an eps matter, or exp overflow.
     PLAIN,
     _offset(1e4),
     _scale(1e-6),

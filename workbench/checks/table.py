@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from workbench.checks.report import Diagnosis, Report, Row
 
-WIDTH = 100
+WIDTH = 100  # A wide terminal, or a notebook's cell.
 MOST_NAMED = 8  # A missing device's remark is about every function.
 HEADINGS = ("function", "device", "dtype", "verdict", "error", "resolution", "decided by")
 

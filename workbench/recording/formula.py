@@ -23,7 +23,7 @@ _TOKEN = re.compile(
 # In "0 in a slice", a is no symbol. Joined to the next word, it becomes part of a token of prose.
 _ARTICLE = re.compile(r"\b(in|of|plus) a (?=[a-z]{2})")
 _SPACE: Element = ["mspace"]
-_DEEPEST = 20
+_DEEPEST = 20  # Of nesting. More than any formula has, and far from Python's recursion limit.
 
 
 def typeset(formula: str, numbers: Mapping[str, float] | None = None) -> list[Line]:

@@ -1,6 +1,6 @@
 """Names, counts and sizes as short text."""
 
-LONGEST_LINE = 40
+LONGEST_LINE = 40  # A heuristic: it keeps a box narrow.
 
 
 def one_line(text: str, longest: int = LONGEST_LINE) -> str:
@@ -18,7 +18,7 @@ def counted(count: int, noun: str) -> str:
 
 def byte_size(count: int) -> str:
     size, units = float(count), ["B", "kB", "MB", "GB", "TB"]
-    while size >= 999.5 and len(units) > 1:
+    while size >= 999.5 and len(units) > 1:  # From here, three digits would round to 1000.
         size, units = size / 1000, units[1:]
     return f"{size:.3g} {units[0]}"
 

@@ -8,8 +8,8 @@ from workbench.recording.wording import byte_size, one_line
 from workbench.views.node_scenes import module_of
 from workbench.views.presenter import Json
 
-MOST_NAMES = 5000
-MOST_LISTED = 200
+MOST_NAMES = 5000  # A heuristic: more distinct names than a large model has.
+MOST_LISTED = 200  # A heuristic: nobody reads a longer table.
 MOST_POINTS = 240  # For each pass.
 
 

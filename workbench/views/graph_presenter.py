@@ -22,7 +22,7 @@ from workbench.views.node_scenes import NodeScenes
 from workbench.views.presenter import Json, Presenter, Reply, finite_or_none
 
 MOST_NODES_SENT = 60  # Up to here all come with the scene, and stepping never waits for the kernel.
-MOST_NODES_STANDALONE = 3000
+MOST_NODES_STANDALONE = 3000  # A heuristic, as are the next two: a saved page must stay small.
 MOST_DRAWINGS_STANDALONE = 150
 MOST_UNFOLDED_STANDALONE = 600
 

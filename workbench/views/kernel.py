@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from workbench.frameworks.places import Source
 from workbench.recording.wording import one_line
 
-LONGEST_SOURCE_LINE = 240
+LONGEST_SOURCE_LINE = 240  # A heuristic: only generated code is longer.
 _CELL_FILE = re.compile(r"ipykernel_\d+[/\\]\d+\.py$")
 
 

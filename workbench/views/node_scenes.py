@@ -15,9 +15,9 @@ from workbench.recording.wording import byte_size, one_line
 from workbench.views.kernel import place_of, source_line
 from workbench.views.presenter import Json, finite_or_none
 
-LONGEST_SETTING = 80
-MOST_SHARERS = 12
-MOST_TERMS_LISTED = 6
+LONGEST_SETTING = 80  # A heuristic: one line of the panel.
+MOST_SHARERS = 12  # A heuristic: the rest are only counted.
+MOST_TERMS_LISTED = 6  # Likewise.
 MOST_TERMS_ADDED = 64  # A sum so far is added up again for each slice that is looked at.
 
 Holder = tuple[int, str]  # A node's position, and its name for the value.

@@ -14,7 +14,7 @@ from workbench.recording.summary import summarise
 
 Json: TypeAlias = dict[str, Any]
 
-MOST_ELEMENTS_SENT = 2**17
+MOST_ELEMENTS_SENT = 2**17  # 1 MiB in one message.
 OUT_OF_DATE = "this view is out of date: run its cell again"
 
 # Never reused, so that a request from an older scene cannot get another tensor's values.

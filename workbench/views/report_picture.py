@@ -9,11 +9,11 @@ from workbench.recording.drawing.svg import FAINT_INK, INK, MARGIN, Picture
 from workbench.recording.wording import one_line
 from workbench.views.report_grid import arrange
 
-CELL_WIDTH, CELL_HEIGHT, GAP = 112, 42, 4
-TABLE_TOP = 84
-TEXT_HEIGHT = 17
-LETTER_WIDTH = 6.6
-NARROWEST = 520
+CELL_WIDTH, CELL_HEIGHT, GAP = 112, 42, 4  # Pixels, as are all sizes here. "inconclusive" fits.
+TABLE_TOP = 84  # Below the title and two lines of headings.
+TEXT_HEIGHT = 17  # Of a line of the footer.
+LETTER_WIDTH = 6.6  # Of an average letter there, generously.
+NARROWEST = 520  # So that the title fits.
 # A sign, an ink and a background for each verdict.
 STYLES = {
     "pass": ("✓", "#00704f", "#e8f5f0"),

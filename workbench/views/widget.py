@@ -12,7 +12,7 @@ from workbench.views.presenter import Json, Presenter
 
 # The extension renders this type: as the widget while the kernel has it, else as the picture.
 MARKER_TYPE = "application/vnd.workbench+json"
-MOST_OPEN = 32
+MOST_OPEN = 32  # A heuristic: more views than a lesson shows.
 
 _open_views: list["View"] = []  # Oldest first.
 

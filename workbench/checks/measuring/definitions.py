@@ -14,8 +14,8 @@ from workbench.checks.measuring.probes import Elements
 from workbench.checks.scales import rms
 
 EPSILON = float(np.finfo(np.float64).eps)
-BATCH_ELEMENTS = 2**14
-PLOTTED_ELEMENTS = 2**10
+BATCH_ELEMENTS = 2**14  # A heuristic: a batch's ladder stays in the cache.
+PLOTTED_ELEMENTS = 2**10  # A heuristic: enough for a smooth curve.
 
 
 class Definition:
@@ -46,7 +46,8 @@ class Definition:
         slices = len(self.deviations)
         everything = np.arange(self.count)
         size = max(BATCH_ELEMENTS // slices, 1)
-        lengths = Lengths(self.spread, EPSILON * self.spread, 0.0)
+        # The rungs below are a heuristic.
+        lengths = Lengths(self.spread, EPSILON * self.spread, 0.0)  # Its rungs are a heuristic.
         parts = [
             extrapolate(self._ladder(batch, range(3, 8), upstream), lengths, np.nan)
             for batch in np.split(everything, range(size, self.count, size))
@@ -57,7 +58,7 @@ class Definition:
         estimate = Estimate(slope * factor, error_bar * factor, kinks)
 
         plotted = everything[: max(PLOTTED_ELEMENTS // slices, 1)]
-        ladder = self._ladder(plotted, range(-1, 20), upstream)
+        ladder = self._ladder(plotted, range(-1, 20), upstream)  # From too long to too short.
         ladder = Ladder(
             ladder.steps * self.unit, *(each * self.unit * factor for each in ladder[1:])
         )

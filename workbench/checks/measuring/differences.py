@@ -22,13 +22,13 @@ from workbench.checks.measuring.probes import (
 from workbench.checks.scales import epsilon, finite, norm, rms, spacing
 from workbench.checks.subjects.subject import Subject
 
-FIRST_RUNGS = 5
+FIRST_RUNGS = 5  # A heuristic: enough for a slope, its error bar and a second opinion.
 FIRST_RUNGS_IN_FLOAT64 = 4  # Its first step is short already.
 MOST_RUNGS = 40  # On either side of the first.
-MOST_PLOTTED = 20
+MOST_PLOTTED = 20  # A heuristic: each rung costs calls, and every other one shows the curve.
 # One element says little among more than this many, or in a narrow dtype, so fewer are sampled.
 LARGE = 2**15
-SMALL_SAMPLE = 6
+SMALL_SAMPLE = 6  # The five likely elements of `_sample`, and a random one.
 
 
 class Measurement(NamedTuple):
@@ -62,7 +62,7 @@ class Differences:
         sampled = count > self.subject.element_budget
         elements = Elements(self._sample() if sampled else np.arange(count))
         # In a sample, elements make the picture and directions make the verdict sharp.
-        by_element = self._climb(elements, 0.05 if sampled else None)
+        by_element = self._climb(elements, 0.05 if sampled else None)  # A heuristic sharpness.
 
         # One kink would blur every direction, so suspects stay out unless found to be smooth.
         set_aside = gradient.jumps | gradient.stands_out
@@ -121,6 +121,7 @@ class Differences:
             size = min(size, SMALL_SAMPLE)
         random = self.rng.choice(len(values), size, replace=False)
         chosen = list(dict.fromkeys([*likely, *random]))[:size]
+        # 4 is a heuristic: each suspect costs a ladder of calls.
         suspects = self.rng.permutation(np.flatnonzero(self.gradient.stands_out.any(0)))[:4]
         return np.union1d(np.array(chosen, np.intp), suspects)
 
@@ -156,7 +157,7 @@ class Differences:
         count = FIRST_RUNGS_IN_FLOAT64 if precision == np.float64 else FIRST_RUNGS
         likeliest = whole_ladder | (rungs >= 0) & (rungs < count)
         estimate = with_rungs(likeliest)
-        enough = enough or max(8 * epsilon(precision) ** (2 / 3), 1e-8)
+        enough = enough or max(8 * epsilon(precision) ** (2 / 3), 1e-8)  # Near the best to be had.
         in_doubt = ~self._agrees(probes, estimate, enough).all(1)
         if in_doubt.any() and not whole_ladder:
             # Where the gradient is nearly confirmed, a step that drowns in noise adds nothing.
@@ -196,7 +197,7 @@ class Differences:
         # Not a round number, which might be a period of the function.
         start = scale * self.rng.uniform(0.6, 0.9, scale.shape)
         start = np.maximum(start / (64 if precision == np.float64 else 1), finest * RATIO**2)
-        widest = 16 * start if self.subject.scales_are_known else 64 * magnitude
+        widest = 16 * start if self.subject.scales_are_known else 64 * magnitude  # Heuristics.
         widest = np.minimum(np.maximum(widest, 16 * start), float(np.finfo(x.dtype).max) / 4)
 
         powers = np.arange(-MOST_RUNGS, MOST_RUNGS)
@@ -213,7 +214,7 @@ class Differences:
         if self.upstream.shape[1] == 1:
             return np.broadcast_to(self.noise.of_sum(self.upstream[None]), magnitude.shape)
         x, noise = self.subject.inputs[self.position], np.empty(magnitude.shape)
-        far = np.minimum(1000 * magnitude, float(np.finfo(x.dtype).max) / 4)
+        far = np.minimum(1000 * magnitude, float(np.finfo(x.dtype).max) / 4)  # A heuristic.
         # Directions all move the same elements, so two of them tell what the others reach.
         count = len(magnitude) if isinstance(probes, Elements) else min(len(magnitude), 2)
         for which in self._batches(count):

@@ -1,7 +1,8 @@
 """From differences on a ladder of steps to one slope with an error bar.
 
 A large step suffers from the function's bending, and a small one from its rounding. Each rung gets
-an error bar that covers both, and the rung with the smallest bar gives the slope.
+an error bar that covers both, and the rung with the smallest bar gives the slope. The margins
+and thresholds in this file are heuristics.
 """
 
 from typing import NamedTuple
@@ -135,7 +136,7 @@ def _sharpest(slopes: Floats, bars: Floats) -> tuple[Floats, Floats]:
 def _is_corner(ladder: Ladder, gaps: Floats, scale: Floats, bar: Floats) -> Mask:
     """The one-sided slopes keep their distance as the step shrinks, and no step got past that."""
     steps, size = ladder.steps[1:], np.abs(gaps)
-    steady = np.abs(gaps - _next_rung(gaps)) < size / 3
+    steady = np.abs(gaps - _next_rung(gaps)) < size / 3  # The margins here are heuristics.
     clear = _next_rung(size * steps) > 12 * ladder.noise[1:]
     return np.asarray((steady & clear & (steps < scale / 8) & (bar > size / 20)).any(0))
 
@@ -148,5 +149,6 @@ def _is_jump(ladder: Ladder) -> Mask:
         np.take_along_axis(values, np.maximum(rung, 0), 0)[0]
         for values, rung in ((change, last), (change, last - 2), (ladder.noise, last))
     )
+    # Both margins are heuristics. Over two rungs, a smooth change shrinks by RATIO².
     found: Mask = (last[0] >= 2) & (lowest > 30 * noise) & (lowest > 3 * above / RATIO**2)
     return found

@@ -13,7 +13,7 @@ from workbench.checks.scales import finite, norm, spacing
 from workbench.checks.subjects.subject import Subject
 
 COARSE = 2.0**-12  # Where floats lie closer than this, the ladder has rungs to spare below a stair.
-STRIDE = 1 / 32
+STRIDE = 1 / 32  # A heuristic: many strides to a stair, so that a jump stands alone.
 MOST_STRIDES = 36  # Enough to pass an integer.
 FEWEST_STRIDES = 6  # Among many elements, some are about to pass one.
 
@@ -34,7 +34,7 @@ def slope_from_jumps(
 
     before, here, after = changes[:-2], changes[1:-1], changes[2:]
     jump = np.abs(here - (before + after) / 2)
-    is_isolated = np.abs(here) > 2.5 * np.maximum(np.abs(before), np.abs(after))
-    is_more_than_rounding = jump >= 3 * spacing(subject.output, dtype)
+    is_isolated = np.abs(here) > 2.5 * np.maximum(np.abs(before), np.abs(after))  # A heuristic.
+    is_more_than_rounding = jump >= 3 * spacing(subject.output, dtype)  # A heuristic.
     climbed = (jump * (is_isolated & is_more_than_rounding)).sum(0)
     return float(norm(upstream * climbed) / (len(jump) * np.median(stride[stride > 0])))

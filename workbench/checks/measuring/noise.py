@@ -48,7 +48,7 @@ def output_noise(subject: Subject, rng: np.random.Generator) -> OutputNoise:
         sample = _fourth_differences(outputs) / FOURTH_DIFFERENCE_GAIN
         # One stride far longer than the others is a jump in the function, and no rounding.
         longest, second = _two_longest_strides(outputs)
-        jumped = longest > 128 * (second + last_place + epsilon(precision))
+        jumped = longest > 128 * (second + last_place + epsilon(precision))  # A heuristic.
         samples.append(np.where(jumped, 0, sample))
         moves.append(finite(outputs[0] - subject.output))
     found = np.concatenate(samples)
@@ -72,10 +72,11 @@ def _two_longest_strides(line: Floats) -> tuple[Floats, Floats]:
 
 def _short_line(x: Input, precision: HostDType, leaning: float, rng: np.random.Generator) -> Floats:
     """Seven points beside x. They leave out x itself, which may lie on a kink."""
-    stride = epsilon(precision) ** 0.6 * np.minimum(x.scales, 1)
+    stride = epsilon(precision) ** 0.6 * np.minimum(x.scales, 1)  # Its 4th power is nothing.
     stride = np.where(x.values == 0, stride, np.minimum(stride, x.magnitudes / 64))
     # On a grid twice as coarse, the points stay exact where the line crosses a power of two.
-    grid = 2 * spacing(np.abs(x.values) + 16 * stride, precision)
+    # The line spans under 16 strides.
+    grid = 2 * spacing(np.abs(x.values) + 16 * stride, precision)  # 16 covers the whole line.
     counts = np.ceil(np.maximum(stride / grid, 1) * rng.uniform(0.5, 2, grid.shape))
     stride = counts * grid * leaning_signs(grid.shape, leaning, rng)
     line: Floats = np.arange(1, 8)[:, None, None] * stride
@@ -98,7 +99,7 @@ class Gradient:
 
     def allowance(self, probes: Probes, relative: float | None = None) -> Floats:
         """How far a correct backward pass may be off along each probe."""
-        relative = max(relative or 4 * epsilon(self.precision), LEAST_RELATIVE_ERROR)
+        relative = max(relative or 4 * epsilon(self.precision), LEAST_RELATIVE_ERROR)  # Heuristic.
         floor = relative * (np.abs(self.values) + rms(self.values, 1)[:, None]) + self.lost
         nudged, shaken = (
             rms(np.array([probes.slopes(sample) for sample in samples]), 0)
@@ -129,7 +130,7 @@ def backward_pass(subject: Subject, upstream: Floats, rng: np.random.Generator) 
         upstream * (1 + epsilon(precision) * signs),
     )
     lines = [nearby([_long_line(x, leaning, rng) for x in inputs]) for leaning in LEANINGS[1:3]]
-    shrunk = nearby([-7 / 8 * finite(x.values)[None] for x in inputs])
+    shrunk = nearby([-7 / 8 * finite(x.values)[None] for x in inputs])  # To an eighth: a heuristic.
     return [
         _gradient(x, precision, given[i], nudged[i], [line[i] for line in lines], shrunk[i][0])
         for i, x in enumerate(inputs)
@@ -138,7 +139,7 @@ def backward_pass(subject: Subject, upstream: Floats, rng: np.random.Generator) 
 
 def _long_line(x: Input, leaning: float, rng: np.random.Generator) -> Floats:
     shape = x.scales.shape
-    stride = x.scales / 16 * rng.random(shape) * leaning_signs(shape, leaning, rng)
+    stride = x.scales / 16 * rng.random(shape) * leaning_signs(shape, leaning, rng)  # A heuristic.
     return np.arange(1, 8)[:, None, None] * stride
 
 
@@ -164,7 +165,7 @@ def _gradient(
     smooth = (
         np.maximum(0.01, 16 * spacing(x.values, precision) / x.scales) * rms(values, 1)[:, None]
     )
-    smooth = np.maximum(smooth, 0.1 * np.abs(centre))
+    smooth = np.maximum(smooth, 0.1 * np.abs(centre))  # These shares are heuristics.
     jumps, stands_out = change > smooth, usable.any(0) & (np.abs(values - centre) > smooth)
 
     # 1 − sigmoid(x) loses a rounding of 1, however small it is itself. Nearer to 0 that size shows.

@@ -16,8 +16,8 @@ from workbench.checks.arrays import Floats, Indices, Mask
 from workbench.checks.scales import finite, norm
 from workbench.checks.subjects.subject import Input
 
-RANDOM_DIRECTIONS = 8
-MOST_BANDS = 6
+RANDOM_DIRECTIONS = 8  # A heuristic: their mean square gives a norm to about a quarter.
+MOST_BANDS = 6  # A heuristic: each band costs a set of probes.
 
 
 class Move(NamedTuple):
@@ -135,7 +135,7 @@ def random_vectors(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     """Entries of variance 1. None is near 0, so that no element escapes a probe."""
     shape = (RANDOM_DIRECTIONS, *shape)
     vectors = rng.uniform(-0.96, 0.96, shape)
-    vectors += np.copysign(0.48, vectors)
+    vectors += np.copysign(0.48, vectors)  # Sizes from 0.48 to 1.44 have a mean square of 1.
     return vectors
 
 
@@ -150,6 +150,7 @@ def leaning_signs(shape: tuple[int, ...], share_up: float, rng: np.random.Genera
 def bands(scales: Floats, movable: Mask) -> list[Mask]:
     """Group the elements by scale, since those that move together must share one step."""
     octaves = np.log2(scales.max(1, keepdims=True, where=movable, initial=0) / scales)
+    # 5 octaves are a heuristic. The 0.01 keeps the finest scale inside the last band.
     width = max(5.0, octaves.max(where=movable, initial=0) / (MOST_BANDS - 0.01))
     labels = np.where(movable, np.floor(octaves / width), -1)
     return [band for label in range(MOST_BANDS) if (band := labels == label).any()]

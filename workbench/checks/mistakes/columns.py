@@ -13,8 +13,8 @@ from workbench.checks.arrays import Floats, Indices
 from workbench.checks.scales import epsilon, finite, norm, spacing
 from workbench.checks.subjects.subject import Subject
 
-BATCH_ELEMENTS = 2**19
-PILOTS = 3
+BATCH_ELEMENTS = 2**19  # A heuristic: 4 MiB of float64 for each stack of points.
+PILOTS = 3  # Columns on which each step is tried. A heuristic: one alone may be untypical.
 
 
 class Columns(NamedTuple):
@@ -55,19 +55,20 @@ class Neighbourhood:
     def best_step(self, elements: Indices) -> float:
         """The step, as a share of each element's scale, that gives the tightest error bars."""
         usual = epsilon(self.subject.precision) ** (1 / 3)
-        shares = usual * 8.0 ** np.arange(-5, 7)
+        shares = usual * 8.0 ** np.arange(-5, 7)  # A heuristic range around the usual step.
         shares = shares[(shares > usual**2) & (shares < 1)]
         scores = np.abs(np.log(shares / usual)) / 100  # This settles ties.
         for rung, share in enumerate(shares):
             slopes, bars = self.columns(elements[:PILOTS], share)
             # A column of zeros counts as bad, since the step may be too small to move anything.
             blur = np.fmin(norm(bars, 1) / norm(slopes, 1), 1)
-            scores[rung] += np.log(np.maximum(blur, 30 * usual**2)).sum()
+            scores[rung] += np.log(np.maximum(blur, 30 * usual**2)).sum()  # 30: a heuristic floor.
         return float(shares[scores.argmin()])
 
     def moved_together(self, elements: Indices, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """A small random shift of these elements, and the change that it makes to the outputs."""
         scales = np.minimum(self.input.scales.ravel()[elements], 1)
+        # The power is a heuristic: a little short of the best step for one element.
         shift = epsilon(self.subject.precision) ** 0.4 * scales * rng.choice([-1, 1], len(elements))
         stack = np.repeat(self.values[None], 2, 0)
         stack[:, elements] += [shift, -shift]
@@ -99,11 +100,11 @@ class Neighbourhood:
         kink = 2 * (near / near_step - back / back_step) - (far + far_back) / far_step
         moved = (far != 0) | (far_back != 0)
         level = np.abs(self.output) + np.mean(np.abs(finite(self.output)) * moved, 1, keepdims=True)
-        rounding = 4 * epsilon(precision) * level / near_step
+        rounding = 4 * epsilon(precision) * level / near_step  # A heuristic margin.
         # An output that stayed put may have swallowed a slope, but is far more likely out of reach.
         rounding *= moved | ~moved.any(1, keepdims=True)
         bars = np.abs(wide - narrow) + np.abs(kink) + rounding
-        return Columns(narrow + (narrow - wide) / 3, bars)
+        return Columns(narrow + (narrow - wide) / 3, bars)  # Richardson, for steps in the ratio 2.
 
     def _change(self, elements: Indices, step: Floats) -> tuple[Floats, Floats]:
         """How the outputs change as each element moves, and how far it really moved."""

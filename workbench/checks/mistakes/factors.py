@@ -66,7 +66,7 @@ def constant_factor(jacobians: Jacobians) -> Finding | None:
     evidence = scatter(jacobians, f"They lie on a line of slope {_digits(factor)}.", factor)
     # With one slice, a forgotten 1/std looks constant too. Other inputs tell the two apart.
     elsewhere = jacobians.factor_elsewhere()
-    if elsewhere and abs(elsewhere[0] / factor - 1) > 4 * (blur + elsewhere[1]):
+    if elsewhere and abs(elsewhere[0] / factor - 1) > 4 * (blur + elsewhere[1]):  # 4: a heuristic.
         message = (
             f"{gradient} is {_digits(factor)} times the true one here, but "
             f"{_digits(elsewhere[0])} times it for smaller inputs: look for a wrong factor that "
@@ -92,7 +92,7 @@ def varying_factor(jacobians: Jacobians) -> Finding | None:
         group = jacobians.slices_along((dim,))
         products, squares = (np.bincount(group, (numeric * z).sum(1)) for z in (analytic, numeric))
         factors = finite(products / squares)[group]
-        is_tested = np.bincount(group, jacobians.wrong).max() > 2
+        is_tested = np.bincount(group, jacobians.wrong).max() > 2  # Two could fit by chance.
         if is_tested and jacobians.explained_by(factors[:, None] * numeric, np.abs(factors).max()):
             low, high = (_digits(end(factors[jacobians.wrong])) for end in (np.min, np.max))
             return Finding(
@@ -153,7 +153,7 @@ def _counts(jacobians: Jacobians) -> list[int]:
     counts = {
         math.prod(dims)
         for shape in (jacobians.shape, *jacobians.output_shapes)
-        for length in range(1, min(len(shape), 6) + 1)
+        for length in range(1, min(len(shape), 6) + 1)  # Bounds the number of combinations.
         for dims in itertools.combinations(shape, length)
     }
     size, outputs = math.prod(jacobians.shape), jacobians.y.size

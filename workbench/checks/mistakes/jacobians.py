@@ -15,10 +15,10 @@ from workbench.checks.report import Comparison
 from workbench.checks.scales import epsilon, finite, norm, rms
 from workbench.checks.subjects.subject import Subject
 
-UPSTREAMS = 4
+UPSTREAMS = 4  # Two with mixed signs, and two without.
 WHOLE = 400  # On cpu, the longest side of a Jacobian that is measured in full.
-MOST_SAMPLED, FEWEST_SAMPLED = 96, 12
-SAMPLED_ENTRIES = 2**22
+MOST_SAMPLED, FEWEST_SAMPLED = 96, 12  # Lines. Heuristics: few calls, and yet a pattern.
+SAMPLED_ENTRIES = 2**22  # A heuristic: 32 MiB of float64.
 MOST_DIMS = 5  # Of which every set is tried.
 CLEAR = 6  # An error counts as evidence when it is this many times its tolerance.
 
@@ -66,7 +66,7 @@ class Jacobians:
         stored = np.arange(found.analytic.size).reshape(reference.inputs[position].values.shape)
         self._stored_at = reference.shaped_as_input(position, stored).ravel()
 
-        sizes = self._rng.uniform(0.5, 1.5, (UPSTREAMS, self.y.size))
+        sizes = self._rng.uniform(0.5, 1.5, (UPSTREAMS, self.y.size))  # None is near 0.
         # In every other one the signs differ. Some mistakes show only then, and some only without.
         sizes[1::2] *= self._rng.choice([-1, 1], sizes[1::2].shape)
         sizes[-1, 0] = -abs(sizes[-1, 0])
@@ -93,7 +93,7 @@ class Jacobians:
         usable = ~found.kinks.ravel() & np.isfinite(self.everywhere).all(1)
         errors = np.ravel(finite(np.abs(found.analytic - found.numeric))) * usable
         typical = rms(finite(found.analytic)) * min(found.error, 1)
-        if not found.measured.all() and not errors.max() > typical / 100:
+        if not found.measured.all() and not errors.max() > typical / 100:  # A heuristic.
             errors[self._hunt(np.flatnonzero(usable))] = np.inf
         worst = np.argsort(-errors)[:FEWEST_SAMPLED]
         elements = self._sample(worst)
@@ -103,7 +103,7 @@ class Jacobians:
 
         # A kink within a step's reach spoils a column, and the others can do without it.
         sizes = norm(finite(slopes), 1)
-        sound = norm(bars, 1) <= np.maximum(sizes, rms(sizes)) / 20
+        sound = norm(bars, 1) <= np.maximum(sizes, rms(sizes)) / 20  # A heuristic share.
         self.elements, self.slopes, self.bars = elements[sound], slopes[sound], bars[sound]
         self.input = self._reference.values[self._stored_at].reshape(self.shape)
         self.x = self.input.ravel()[self.elements]
@@ -123,7 +123,7 @@ class Jacobians:
     def _hunt(self, elements: Indices) -> list[int]:
         """A few wrong elements among many right ones, each found by halving the suspects."""
         found = []
-        for suspects in np.array_split(elements, min(3, len(elements))):
+        for suspects in np.array_split(elements, min(3, len(elements))):  # A heuristic count.
             while len(suspects) > 1:
                 suspects = max(np.array_split(suspects, 2), key=self._joint_error)
             found.append(int(suspects[0]))
@@ -139,7 +139,7 @@ class Jacobians:
         budget = self._budget(size)
         if budget == size:
             return np.arange(size)
-        lengths, room = {}, max(budget * 2 // 3, min(budget, 16))
+        lengths, room = {}, max(budget * 2 // 3, min(budget, 16))  # Heuristic shares.
         for rank, dim in enumerate(np.argsort(self.shape)):
             share = int(room ** (1 / (len(self.shape) - rank)) + 1e-9)
             lengths[dim] = min(self.shape[dim], max(share, 2))
@@ -149,7 +149,7 @@ class Jacobians:
         grid = np.ravel_multi_index(np.ix_(*lines), self.shape).ravel()
         # A sparse gradient, as of max or an embedding, would slip through a blind sample.
         active = np.flatnonzero(self.everywhere[:, 0])
-        few = max(budget // 12, 2)
+        few = max(budget // 12, 2)  # A heuristic share.
         extras = [self._rng.choice(pool, few) for pool in (active, range(size)) if len(pool)]
         return np.unique(np.concatenate([grid, worst[:few], *extras]))
 
@@ -190,7 +190,7 @@ class Jacobians:
     def fits(self, predicted: Floats, gain: float = 1.0) -> Mask:
         """For each element, whether the backward pass gives this. `gain` scales the error bars."""
         left = rms(self.analytic - predicted, 1)
-        negligible = np.minimum(self.error, rms(self.analytic, 1)) / 10_000
+        negligible = np.minimum(self.error, rms(self.analytic, 1)) / 10_000  # A heuristic.
         fits: Mask = left <= (1 + gain) * self.tolerance + negligible
         return fits
 
@@ -216,7 +216,7 @@ class Jacobians:
         budget = self._budget(self.y.size)
         if budget == self.y.size:
             return np.arange(budget)
-        order = np.argsort(-self.error * self.wrong)
+        order = np.argsort(-self.error * self.wrong)  # The budget's shares below are heuristics.
         wanted = [self.elements[order[: budget * 5 // 6]]] if self.is_square else []
         for line in order[: max(budget // 4, 1)]:
             reached = np.flatnonzero(self.reaches[line])
@@ -236,7 +236,7 @@ class Jacobians:
         analytic = tested.gradients(self.upstreams[:1])[tested.position][0, stored]
         blur = 2 * norm(bars, 1) / np.abs(numeric) + self._rounding
         best = np.where(np.isfinite(blur + analytic), blur, np.inf).argmin()
-        if not blur[best] < 0.01 or not np.isfinite(analytic[best]):
+        if not blur[best] < 0.01 or not np.isfinite(analytic[best]):  # A heuristic limit.
             return None
         return float(analytic[best] / numeric[best]), float(blur[best])
 

@@ -83,6 +83,7 @@ def swapped_inputs(jacobians: Jacobians) -> Finding | None:
 def misplaced_elements(jacobians: Jacobians) -> Finding | None:
     """Each true value turns up at another element, and does so for every upstream gradient."""
     leeway, given = _leeway(jacobians), jacobians.everywhere
+    # 4 is a heuristic for a value that is clearly not 0.
     lost = np.flatnonzero(jacobians.wrong & (np.abs(jacobians.numeric).max(1) > 4 * leeway))
     taken = np.zeros(len(given), bool)
     taken[jacobians.elements[~jacobians.wrong]] = True
@@ -109,7 +110,7 @@ def misplaced_elements(jacobians: Jacobians) -> Finding | None:
 
 def _leeway(jacobians: Jacobians) -> Floats:
     """How far a value may be from a true one, and still be that value."""
-    leeway: Floats = 3 * jacobians.tolerance + 1e-6 * np.abs(jacobians.numeric).max(1)
+    leeway: Floats = 3 * jacobians.tolerance + 1e-6 * np.abs(jacobians.numeric).max(1)  # Heuristic.
     return leeway
 
 
@@ -118,7 +119,7 @@ def misplaced_entries(jacobians: Jacobians) -> Finding | None:
     block = jacobians.block
     stray = block.wrong & ~block.is_zero(block.analytic)
     lost = block.wrong & ~block.is_zero(block.numeric)
-    if not lost.any() or not lost.sum() / 3 < stray.sum() < 3 * lost.sum():
+    if not lost.any() or not lost.sum() / 3 < stray.sum() < 3 * lost.sum():  # A heuristic.
         return None
     # A misplaced entry is still about the same element or the same output. A wrong mask is not.
     if not any((stray.any(axis) & lost.any(axis)).any() for axis in (0, 1)):
@@ -138,7 +139,7 @@ def misplaced_entries(jacobians: Jacobians) -> Finding | None:
         hits, by_chance = (
             _share_found(block.analytic[stray] * factor, true, slack) for factor in (1.0, 1.03)
         )
-        found = hits > 0.6 and by_chance < hits / 4
+        found = hits > 0.6 and by_chance < hits / 4  # Heuristics, since only a sample was measured.
     if not found:
         return None
     return Finding(

@@ -46,7 +46,7 @@ def dropped_entries(jacobians: Jacobians) -> Finding | None:
     block = jacobians.block
     dropped = block.wrong & block.is_zero(block.analytic)
     # In x @ x.T an output may use one element twice, and then only one of the two uses is lost.
-    halved = block.is_zero((block.analytic - block.missing) / 3)
+    halved = block.is_zero((block.analytic - block.missing) / 3)  # 3 is a heuristic margin.
     if not dropped.any() or not (dropped | halved)[block.wrong].all():
         return None
     return Finding(
@@ -118,7 +118,7 @@ def _rank_left_out(jacobians: Jacobians) -> int | None:
     block = jacobians.block
     if not jacobians.is_square or not block.wrong.any():
         return None
-    if (block.wrong & ~jacobians.reaches[:, block.outputs]).mean() > 0.01:
+    if (block.wrong & ~jacobians.reaches[:, block.outputs]).mean() > 0.01:  # A heuristic share.
         return 0  # The rule ties together elements that have nothing to do with each other.
     _, lines, columns = np.intersect1d(jacobians.elements, block.outputs, return_indices=True)
     tied = jacobians.reaches[np.ix_(lines, block.outputs[columns])]
@@ -126,10 +126,10 @@ def _rank_left_out(jacobians: Jacobians) -> int | None:
     lines, columns = lines[members], columns[members]
     if lines.size < 2:
         return None
-    missing = _rank(block, block.missing, lines, columns, negligible=1e-4)
+    missing = _rank(block, block.missing, lines, columns, negligible=1e-4)  # A heuristic.
     if not 0 < missing <= min(2, lines.size - 1):
         return 0
-    if lines.size < 4:
+    if lines.size < 4:  # Too few for a corner of 2 by 2 away from the diagonal.
         return missing
     corner = lines[::2], columns[1::2]
     kept, true = (_rank(block, entries, *corner) for entries in (block.analytic, block.numeric))
@@ -193,5 +193,6 @@ def _is_multiple(
     entries, term, tolerance = entries[where], term[where], block.tolerance[where]
     if factor is None:
         factor = float(np.median(finite(entries / term)))
+    # The margins are heuristics. As in `explained_by`, one entry in fifty may misfit.
     slack = 2 * (tolerance + np.median(tolerance)) + np.abs(block.missing[where]) / 10_000
     return bool(np.mean(np.abs(entries - factor * term) <= slack) > 0.98)

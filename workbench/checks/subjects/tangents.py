@@ -20,8 +20,8 @@ from workbench.checks.subjects.function import FunctionSubject
 from workbench.checks.subjects.subject import Input, Points, Subject
 
 MOST_ELEMENTS = 24  # An input up to this size has a group for each element.
-GROUPS = 8
-MOST_VALUES_AT_ONCE = 2**22
+GROUPS = 8  # A heuristic: each costs a jvp at every point.
+MOST_VALUES_AT_ONCE = 2**22  # A heuristic: 32 MiB of float64.
 
 
 class Groups:
@@ -58,7 +58,7 @@ class Groups:
 
 class TangentSubject(Subject):
     def __init__(self, subject: FunctionSubject, seed: int) -> None:
-        rng = np.random.default_rng([seed, 3])
+        rng = np.random.default_rng([seed, 3])  # A stream apart from the check's others.
         self._subject, self.device = subject, subject.device
         self._groups = [Groups(x, rng) for x in subject.inputs]
         self.inputs = [groups.input for groups in self._groups]

@@ -34,7 +34,7 @@ def caption(node: Node, mark: Mark | None = None) -> Caption:
 
 
 def fold_caption(fold: Fold, mark: Mark | None) -> Caption:
-    about = [one_line(fold.subtitle, 26), counted(len(fold.span), "node")]
+    about = [one_line(fold.subtitle, 26), counted(len(fold.span), "node")]  # Both must fit a line.
     return Caption(
         f"⊞ {one_line(fold.title)}", " · ".join(filter(None, about)), "", _mark_line(mark)
     )

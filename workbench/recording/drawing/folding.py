@@ -16,8 +16,8 @@ from functools import cached_property
 from workbench.recording.nodes import Node
 
 FEWEST_ROUNDS = 3  # Twice on one line is as likely to be `a @ x + b @ y`.
-MOST_ROUNDS = 12
-MOST_PARTS = 60
+MOST_ROUNDS = 12  # A heuristic: rounds look alike, so few are worth a box each.
+MOST_PARTS = 60  # A heuristic: an open fold should still be readable.
 
 
 @dataclass(eq=False)
@@ -106,7 +106,7 @@ class Fold:
         return Fold(self.nodes, _joined(parts), self.depth, title, text, members=members)
 
     def _bundle(self, members: Sequence[Part], are_rounds: bool) -> list[Part]:
-        size = 10
+        size = 10  # So that bundles start at round numbers.
         while len(members) > size * MOST_ROUNDS:
             size *= 10
         bundles: list[Part] = []

@@ -19,9 +19,9 @@ from workbench.recording.drawing.folding import Fold, span_of
 from workbench.recording.drawing.outline import OVERVIEW, UNFOLDED, Edge, Item, Outline, Outliner
 from workbench.recording.nodes import Mark, Node
 
-NODE_LIMIT = 250_000
-MOST_UNFOLDED = 2000
-MOST_UNFOLDED_IN_A_FILE = 300
+NODE_LIMIT = 250_000  # A heuristic: beyond it, even the folded picture is a long wait.
+MOST_UNFOLDED = 2000  # A heuristic: what Graphviz can place within ATTEMPTS.
+MOST_UNFOLDED_IN_A_FILE = 300  # A heuristic: a still picture of more cannot be read.
 # Long edges from one node are what makes Graphviz slow: minutes, for a weight used 300 times. So
 # a node with more uses than this is drawn again beside each of them.
 MOST_USES = 8
@@ -30,7 +30,7 @@ ATTEMPTS: tuple[tuple[float, dict[str, str]], ...] = (
     (15, {}),
     (30, {"nslimit": "1", "splines": "line"}),
 )
-LINE_HEIGHT = 17
+LINE_HEIGHT = 17  # Pixels, for the fonts of a caption.
 _GRAPHVIZ = Path(__file__).with_name("graphviz_process.py")
 
 
@@ -144,6 +144,7 @@ def _box(nodes: Sequence[Node], marks: Mapping[int, Mark], item: Item) -> Box:
     else:
         node, mark = nodes[item.part], marks.get(item.part)
         text, is_leaf = caption(node, mark), node.is_leaf
+    # In pixels: an average letter of each font, the narrowest text, and the padding.
     width = max(8.4 * _ems(text.title), *(6.8 * _ems(line) for line in text[1:]), 48) + 26
     height = LINE_HEIGHT * sum(map(bool, text)) + 14
     kind = mark.kind if mark else ""
@@ -153,7 +154,7 @@ def _box(nodes: Sequence[Node], marks: Mapping[int, Mark], item: Item) -> Box:
 def _ems(text: str) -> float:
     """The length in average letters. The reader's font is not known here, so it is generous."""
     return sum(
-        1.7 if letter in "MWmw" or unicodedata.east_asian_width(letter) in "WF" else 1
+        1.7 if letter in "MWmw" or unicodedata.east_asian_width(letter) in "WF" else 1  # Wide ones.
         for letter in text
     )
 
@@ -191,7 +192,7 @@ def _run_graphviz(graphs: list[dict[str, Any]]) -> Any:
 def _arrow_paths(points: list[complex]) -> tuple[str, str]:
     """`points` holds the control points of cubic Bézier curves, and then the arrow's tip."""
     *curve, tip = points
-    sideways = (tip - curve[-1]) * 0.45j
+    sideways = (tip - curve[-1]) * 0.45j  # Half the arrowhead's width, for its length.
     corners = [tip, curve[-1] + sideways, curve[-1] - sideways]
     return f"M{_coordinates(curve[:1])}C{_coordinates(curve[1:])}", f"M{_coordinates(corners)}Z"
 

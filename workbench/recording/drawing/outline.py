@@ -12,8 +12,8 @@ from workbench.recording.nodes import Node
 
 # An outline is named by the path to the fold that was opened, such as "2.0", or by one of these.
 OVERVIEW, UNFOLDED = "", "all"
-MOST_NEVER_FOLDED = 30
-MOST_AT_A_GLANCE = 16
+MOST_NEVER_FOLDED = 30  # A heuristic: a lesson's graphs are shown whole.
+MOST_AT_A_GLANCE = 16  # A heuristic: boxes that fit one screen.
 MOST_LEAVES_BESIDE = 8  # Of one fold.
 
 Edge = tuple[int, int, list[Use]]

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from workbench.recording.drawing.layout import LINE_HEIGHT, Box, Layout
 
-MARGIN = 16
+MARGIN = 16  # In pixels. All the sizes here are chosen for their looks.
 INK, FAINT_INK, RULE, ACCENT = "#1f2328", "#59636e", "#8c959f", "#9a4a00"
 ALARM = "#c62828"
 _CAPTION_STYLES = ((13, 600, INK), (11.5, 400, FAINT_INK), (11.5, 400, ACCENT), (11.5, 600, ALARM))
@@ -39,7 +39,7 @@ class Picture:
 
 
 def draw_graph(layout: Layout, headline: str) -> str:
-    width = max(layout.width, 6.5 * len(headline)) + 2 * MARGIN
+    width = max(layout.width, 6.5 * len(headline)) + 2 * MARGIN  # Pixels for an average letter.
     left, top = round((width - layout.width) / 2), 2 * MARGIN + 12
     picture = Picture(width, top + layout.height + MARGIN, f"Backward graph: {headline}")
     picture.write(headline, MARGIN, MARGIN + 10, font_size=12, fill=FAINT_INK)

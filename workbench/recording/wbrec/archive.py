@@ -17,7 +17,7 @@ from workbench.recording.wbrec.writer import Writer
 from workbench.recording.wording import byte_size
 
 VERSION = 1
-MAX_BYTES = 4_000_000_000
+MAX_BYTES = 4_000_000_000  # A heuristic: what a laptop can spare.
 
 _VERSION, _DESCRIPTION, _TENSORS = "wbrec-version", "recording.json", "tensors.bin"
 _MEMORY_PER_JSON_BYTE = 10  # Roughly what parsed JSON takes, as Python objects.
@@ -99,7 +99,7 @@ def _require_known_version(archive: zipfile.ZipFile) -> None:
     if _VERSION not in archive.namelist():
         raise _foreign()
     with archive.open(_VERSION) as member:
-        version = int(member.read(20))
+        version = int(member.read(20))  # More digits than any version has.
     if version > VERSION:
         raise _RefusedError(
             f"has format version {version}, and this release reads up to {VERSION}; upgrade "

@@ -168,7 +168,7 @@ def _one_of(found: Any, *allowed: str) -> Any:
 
 
 def _count(found: Any) -> int:
-    if not 0 <= _a(int, found) < 2**63:
+    if not 0 <= _a(int, found) < 2**63:  # What NumPy can index.
         raise ValueError(f"expected a count, found {found!r:.40}")
     return int(found)
 

@@ -15,7 +15,7 @@ from workbench.recording.comparison import Comparison
 from workbench.recording.nodes import Link, Node
 from workbench.recording.recording import Recording
 
-ALIGNMENT = 8
+ALIGNMENT = 8  # The widest element, so that each tensor can be read where it lies.
 
 
 class Writer:
