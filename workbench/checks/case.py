@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.backends.protocol import DeviceUnavailableError, HostDType
+from workbench.backends.protocol import DeviceUnavailableError, HostDType, Shape
 from workbench.backends.registry import probe
 from workbench.checks.arrays import Floats
 from workbench.checks.measuring.differences import Differences, Measurement
@@ -72,12 +72,20 @@ class Case(ABC):
         self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
     ) -> Trial | None:
         """Finite differences in float64 on `device`, or None if the function cannot run so."""
+        subject = self.widened(device, dtype, upstream.shape)
+        if subject is None or subject.precision != DOUBLE:
+            return None
         try:
-            subject = self.subject(device, dtype, widen=True)
-            if subject.precision != DOUBLE or subject.output.shape != upstream.shape:
-                return None
             return run_trial(subject, upstream, noise_of(subject, seed), seed)
         except Exception:  # Any error means the same: the function is not made for float64.
+            return None
+
+    def widened(self, device: str, dtype: HostDType | None, shape: Shape) -> Subject | None:
+        """The function on float64 inputs, if it runs so and gives outputs of this shape."""
+        try:
+            subject = self.subject(device, dtype, widen=True)
+            return subject if subject.output.shape == shape else None
+        except Exception:
             return None
 
     def wants_sharper(self, subject: Subject) -> bool:

@@ -1,13 +1,17 @@
 """The cases of `gradcheck`: a function, its backward pass for order 2, and its forward mode."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from workbench.backends.protocol import DeviceUnavailableError, HostDType
+import numpy as np
+
+from workbench.backends.protocol import DeviceUnavailableError, HostDType, Shape
 from workbench.checks.arrays import Floats
-from workbench.checks.case import Case, Trial
+from workbench.checks.case import Case
+from workbench.checks.measuring.groups import spread_of
 from workbench.checks.rows import random_upstream
-from workbench.checks.scales import finite, norm
+from workbench.checks.scales import epsilon, finite, norm
 from workbench.checks.subjects.arguments import Argument
 from workbench.checks.subjects.function import FunctionSubject
 from workbench.checks.subjects.subject import Subject, coarsest
@@ -34,7 +38,10 @@ class FunctionCase(Case):
         self.notes = tuple(
             f"{argument.name} does not require grad, so it was held fixed"
             for argument in arguments
-            if argument.role == "input" and argument.has_gradient and not argument.is_checked
+            if argument.role == "input"
+            and argument.has_gradient
+            and not argument.is_checked
+            and not argument.is_left_out
         )
         self._subjects: dict[tuple[str, str, bool], FunctionSubject] = {}
 
@@ -59,12 +66,10 @@ class FunctionCase(Case):
         expected = super().expected_output(device, dtype, seed)
         return None if expected and self.subject("cpu", dtype).draws_by_dtype() else expected
 
-    def sharper_trial(
-        self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
-    ) -> Trial | None:
+    def widened(self, device: str, dtype: HostDType | None, shape: Shape) -> Subject | None:
         if self.is_another_function_in_float64(device, dtype):
             return None
-        return super().sharper_trial(device, dtype, upstream, seed)
+        return super().widened(device, dtype, shape)
 
     def is_another_function_in_float64(self, device: str, dtype: HostDType | None) -> bool:
         """In PyTorch and JAX, a seed gives other numbers in another dtype."""
@@ -74,6 +79,21 @@ class FunctionCase(Case):
             return bool(distance > 1e-5 * norm(finite(wide.output))) and wide.draws_by_dtype()
         except Exception:  # If it does not run in float64, the trial finds that out.
             return False
+
+    def nudged(self, seed: int) -> "FunctionCase":
+        """The same function at inputs nearby, which lie on no kink."""
+        rng, arguments = np.random.default_rng([seed, 5]), list(self.arguments)
+        for i, argument in enumerate(arguments):
+            if argument.is_checked:
+                values = argument.value
+                # Many roundings, or float16 would not move, and far less than the data's spread.
+                size = epsilon(values.dtype) ** 0.4 * spread_of(values.astype(np.float64))
+                moved = values + size * rng.standard_normal(values.shape)
+                arguments[i] = replace(argument, value=np.asarray(moved, values.dtype))
+        case = FunctionCase(self.name, self.function, arguments, self.framework, self.modules)
+        case.order = self.order
+        case.notes += ("the inputs lie on a kink, so the gradient was checked at a point nearby",)
+        return case
 
     def second_order(self, seed: int) -> "FunctionCase":
         """The backward pass as a function of the inputs and of the upstream gradients."""
@@ -119,9 +139,7 @@ class ForwardModeCase(Case):
     ) -> tuple[str, Floats, Floats] | None:
         return self._case.expected_output(device, dtype, seed)
 
-    def sharper_trial(
-        self, device: str, dtype: HostDType | None, upstream: Floats, seed: int
-    ) -> Trial | None:
+    def widened(self, device: str, dtype: HostDType | None, shape: Shape) -> Subject | None:
         if self._case.is_another_function_in_float64(device, dtype):
             return None
-        return super().sharper_trial(device, dtype, upstream, seed)
+        return super().widened(device, dtype, shape)

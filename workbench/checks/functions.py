@@ -1,34 +1,33 @@
 """`gradcheck`: checking the backward pass of any function."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from typing import Any, Literal
 
-import numpy as np
-
-from workbench.backends.protocol import HostDType
-from workbench.checks.case import Case
 from workbench.checks.diagnosis import diagnose
-from workbench.checks.function_cases import ForwardModeCase, FunctionCase
-from workbench.checks.options import DevicesLike, DTypesLike, read_devices, read_dtypes, read_seed
-from workbench.checks.report import Report, Row
-from workbench.checks.rows import RowMaker
-from workbench.checks.side_effects import describe, with_side_effects
+from workbench.checks.function_cases import FunctionCase
+from workbench.checks.options import (
+    DevicesLike,
+    DTypesLike,
+    read_devices,
+    read_dtypes,
+    read_globs,
+    read_max_calls,
+    read_seed,
+)
+from workbench.checks.report import Report
+from workbench.checks.schedule import Schedule
 from workbench.checks.subjects.binding import BoundFunction
-from workbench.frameworks import NATIVE, framework_of
+from workbench.checks.subjects.meter import Meter
+from workbench.frameworks.calls import read_keywords
 from workbench.frameworks.isolation import isolated
-from workbench.frameworks.numpy import NumPy
+from workbench.frameworks.numpy import NumPy, with_settings
+from workbench.frameworks.surroundings import framework_for
 
 PYTORCH_KEYWORDS = frozenset({
     "eps", "atol", "rtol", "nondet_tol", "fast_mode", "masked", "check_undefined_grad",
     "check_grad_dtypes", "check_batched_grad", "check_batched_forward_grad",
 })  # fmt: skip
-_KEEP_PLACEMENT = (
-    "Let it follow its inputs' device and dtype, and pass as inputs any tensors that it makes "
-    "or fetches elsewhere"
-)
-_NO_FORWARD_MODE = "forward mode", "Give each custom rule a jvp (in JAX, use custom_jvp)"
-_NO_SECOND_ORDER = "the second derivative", "Write each backward pass in differentiable ops"
 
 
 class GradcheckError(RuntimeError):
@@ -48,6 +47,9 @@ def gradcheck(
     order: int = 1,
     seed: int = 0,
     mode: Literal["reverse", "forward", "both"] = "reverse",
+    kwargs: Mapping[str, Any] | None = None,
+    wrt: str | Iterable[str] | None = None,
+    max_calls: int | None = None,
 ) -> Report:
     """Compare the gradient of `f` at `inputs` with finite differences. There is nothing to tune.
 
@@ -56,11 +58,18 @@ def gradcheck(
     `f(*arrays)` and `backward(*arrays, upstream)` are NumPy functions. If `f` is a module, its
     parameters are checked too. `order=2` adds a row that checks the derivative of the backward
     pass. `mode="forward"` checks the jvp in place of the backward pass, and "both" checks each.
+
+    `kwargs` are keyword arguments of `f`, and float tensors among them are inputs too. `wrt`
+    chooses inputs and parameters by globs over their names, such as "blocks.3.*". `max_calls`
+    limits the calls of `f`, diagnosis included, and the resolution says what they bought.
     """
     _validate(f, backward, order, mode)
     seed = read_seed("gradcheck", seed)
-    framework = NumPy(backward) if backward else framework_of("gradcheck", f, inputs) or NATIVE
-    function = BoundFunction(f, inputs, {}, framework)
+    keywords, meter = read_keywords("gradcheck", kwargs), Meter(read_max_calls(max_calls))
+    if backward and keywords:  # They are settings, since `backward` gives them no gradient.
+        f, backward, keywords = with_settings(f, keywords), with_settings(backward, keywords), {}
+    framework = NumPy(backward) if backward else framework_for("gradcheck", f, inputs, keywords)
+    function = BoundFunction(f, inputs, keywords, framework, read_globs(wrt), meter)
     modules, generators = function.surroundings.modules, function.surroundings.generators
     named = [(name, module) for name, module, _ in modules]
     case = FunctionCase(function.__name__, function, function.arguments, framework, named)
@@ -69,18 +78,10 @@ def gradcheck(
     for name in names:  # A GPU has a random state to put back only once it has been opened.
         framework.probe(name)
 
-    with isolated(generators), function.lent():
-        cases: list[Case] = [] if mode == "forward" else [case]
-        cases += [case.second_order(seed)] if order == 2 else []
-        cases += [] if mode == "reverse" else [ForwardModeCase(case, seed)]
-        makers = [RowMaker(each, seed) for each in cases]
-        rows = [
-            _row(maker, case, name, dtype, generators)
-            for maker in makers
-            for name in names
-            for dtype in chosen
-        ]
-        diagnosis = diagnose(rows, cases, seed, case)
+    with isolated(generators), function.lent(), closing(meter):
+        schedule = Schedule(case, function, meter, seed)
+        rows = schedule.rows(order, mode, names, chosen)
+        diagnosis = diagnose(rows, schedule.cases, seed, case)
     return Report(tuple(rows), diagnosis)
 
 
@@ -141,44 +142,3 @@ def _validate(f: object, backward: object, order: object, mode: object) -> None:
         )
     if mode == "forward" and order == 2:
         raise ValueError('gradcheck: order=2 checks the backward pass, so use mode="both" with it')
-
-
-def _row(
-    maker: RowMaker,
-    case: FunctionCase,
-    device: str,
-    dtype: HostDType | None,
-    generators: Sequence[Any],
-) -> Row:
-    """One row. `case` is the function itself, and the maker's may be one derived from it."""
-    name = np.dtype(case.dtype if dtype is None else dtype).name
-    is_forward = isinstance(maker.case, ForwardModeCase)
-    try:
-        row = maker.row(device, dtype, name)
-    except Exception as error:
-        is_as_given = (device, name) == (case.device, case.dtype.name)
-        if is_as_given and maker.case is case:
-            raise
-        # An error that the inputs give as they are is the caller's to see, with its traceback.
-        case.subject(case.device, None).call()
-        what, advice = "the function", _KEEP_PLACEMENT
-        if maker.case is not case and _runs(case, device, dtype):
-            what, advice = _NO_FORWARD_MODE if is_forward else _NO_SECOND_ORDER
-        row = replace(
-            maker.blank(device, name),
-            verdict="inconclusive",
-            reason=f"{what} raised {describe(error)}",
-            advice=advice,
-        )
-    else:
-        if row.verdict != "unavailable":
-            row = with_side_effects(row, case.subject(device, dtype), generators)
-    return replace(row, library=case.framework.name, mode="forward" if is_forward else "reverse")
-
-
-def _runs(case: FunctionCase, device: str, dtype: HostDType | None) -> bool:
-    try:
-        case.subject(device, dtype).call()
-    except Exception:
-        return False
-    return True

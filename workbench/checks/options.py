@@ -1,5 +1,6 @@
-"""Reading the devices, dtypes and seed that the user passed."""
+"""Reading the options that the user passed."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -41,3 +42,25 @@ def listed(caller: str, what: str, given: Any) -> list[Any]:
 
 def read_seed(caller: str, seed: int) -> int:
     return as_int(caller, "the seed", seed) % 2**64
+
+
+def read_max_calls(max_calls: int | None) -> float:
+    if max_calls is None:
+        return math.inf
+    if (limit := as_int("gradcheck", "max_calls", max_calls)) < 1:
+        raise ValueError(
+            f"gradcheck: max_calls must be at least 1, or None for no limit, got {limit}"
+        )
+    return limit
+
+
+def read_globs(wrt: str | Iterable[str] | None) -> list[str] | None:
+    if wrt is None:
+        return None
+    globs = list(wrt) if isinstance(wrt, list | tuple | set) else [wrt]
+    if not globs or not all(isinstance(each, str) for each in globs):
+        raise TypeError(
+            'gradcheck: wrt must be a name or a list of names, as in wrt="blocks.3.*", '
+            f"got {wrt!r:.60}"
+        )
+    return globs  # type: ignore[return-value]

@@ -25,7 +25,9 @@ Cause: TypeAlias = Literal["formula", "not-finite", "rounding"]
 class Obstacle(enum.Enum):
     """What kept a check from its verdict, where other code must know. `reason` has the words."""
 
+    CALLS = enum.auto()
     KINKS = enum.auto()
+    SHARED_ERROR = enum.auto()  # It is one of several inputs, which together have failed.
     OUTPUTS_NOT_FINITE = enum.auto()
     OUTPUTS_OVERFLOW = enum.auto()
 
@@ -59,6 +61,10 @@ class Comparison:
     step_errors: Floats  # The relative error of a plain central difference there. May be 0 or NaN.
     obstacle: Obstacle | None = None
 
+    @property
+    def is_suspect(self) -> bool:
+        return self.verdict == "fail" or self.obstacle is Obstacle.SHARED_ERROR
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reference:
@@ -67,21 +73,26 @@ class Reference:
     device: str
     dtype: str
     comparisons: tuple[Comparison, ...]
+    is_widened: bool = False  # They were taken in float64, on inputs rounded as the row has them.
 
     @property
     def verdict(self) -> Verdict:
-        return overall(each.verdict for each in self.comparisons)
+        return overall("fail" if each.is_suspect else each.verdict for each in self.comparisons)
 
     @property
     def resolution(self) -> float:
-        return max(each.resolution for each in self.comparisons)
+        """A fail stands whatever was left untested, and has the resolution of what was tested."""
+        is_final = self.verdict == "fail"
+        found = [x for x in self.comparisons if not (is_final and x.obstacle is Obstacle.CALLS)]
+        return max(each.resolution for each in found)
 
     @property
     def worst(self) -> Comparison:
         """The input that sets the verdict."""
-        tied = [each for each in self.comparisons if each.verdict == self.verdict]
-        if self.verdict == "fail":
-            return max(tied, key=lambda each: each.error)
+        if suspects := [each for each in self.comparisons if each.is_suspect]:
+            return max(suspects, key=lambda each: each.error)
+        verdict = self.verdict
+        tied = [each for each in self.comparisons if each.verdict == verdict]
         return max(tied, key=lambda each: each.resolution)
 
     @property

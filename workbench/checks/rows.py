@@ -1,8 +1,9 @@
 """Checking one function on each device and dtype, and weighing the two references."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from workbench.checks.measuring.outputs import is_random, mismatch
 from workbench.checks.measuring.probes import random_signs
 from workbench.checks.report import Comparison, Obstacle, Reference, Row
 from workbench.checks.scales import epsilon, finite, rms
-from workbench.checks.subjects.subject import Subject
-from workbench.checks.verdicts import SHARP, compare, percent, why_it_failed
+from workbench.checks.subjects.subject import Subject, coarsest
+from workbench.checks.together import compare_together
+from workbench.checks.verdicts import SHARP, compare, off_by_rounding, why_it_failed
 from workbench.frameworks.protocol import Processor
 
 
@@ -35,8 +37,11 @@ def random_upstream(shape: tuple[int, ...], seed: int) -> Floats:
 class RowMaker:
     """Makes the rows of one case. The float64 reference is taken once, and serves every device."""
 
-    def __init__(self, case: Case, seed: int) -> None:
-        self.case, self.seed = case, seed
+    def __init__(
+        self, case: Case, seed: int, calls_left: Callable[[], float] | None = None
+    ) -> None:
+        """With `calls_left`, the inputs are checked together, for as long as it allows."""
+        self.case, self.seed, self._calls_left = case, seed, calls_left
         self._sharper: dict[tuple[object, ...], Trial | None] = {}
 
     def blank(self, device: str, dtype_name: str) -> Row:
@@ -69,9 +74,9 @@ class RowMaker:
                 reason="the function gives other values each time that it is called",
                 advice="Draw its random numbers once, outside the function",
             )
-        noise = noise_of(subject, self.seed)
+        noise = cache(partial(noise_of, subject, self.seed))
         expected = self.case.expected_output(row.device, dtype, self.seed)
-        if expected and (found := mismatch(subject, noise, *expected[1:])):
+        if expected and (found := mismatch(subject, noise(), *expected[1:])):
             return replace(
                 row,
                 verdict="fail",
@@ -83,20 +88,11 @@ class RowMaker:
         if not usable.any():
             return self._not_finite(row, subject)
         upstream = random_upstream(usable.shape, self.seed) * usable
-        trial = run_trial(subject, upstream, noise, self.seed)
-        own = decided = Reference(row.device, row.dtype, _compared(trial, trial.gradients))
-        references = [own]
-        if sharper := self._sharper_trial(subject, backend, dtype, upstream):
-            formula = self._formula(sharper, trial, backend, dtype, upstream)
-            against = _compared(sharper, trial.gradients)
-            weigh = partial(_weighed, row.dtype, _may_leave_range(subject))
-            weighed = tuple(map(weigh, own.comparisons, against, formula))
-            references.append(Reference(sharper.label, "float64", weighed))
-            decided = _decisive(own, references[1], formula)
-        elif subject.precision == np.float16 and _may_leave_range(subject):
-            own = decided = replace(own, comparisons=tuple(map(_unconfirmed, own.comparisons)))
-            references = [own]
-
+        if self._calls_left:
+            references = [decided := self._together(subject, dtype, upstream, self._calls_left)]
+        else:
+            trial = run_trial(subject, upstream, noise(), self.seed)
+            references, decided = self._one_by_one(row, trial, backend, dtype, upstream)
         row = replace(
             row,
             verdict=decided.verdict,
@@ -104,11 +100,53 @@ class RowMaker:
             advice=decided.worst.advice,
             references=tuple(references),
             decided_by=decided,
+            obstacle=decided.worst.obstacle,
             upstream=subject.shaped_as_outputs(upstream),
         )
+        if unreached := sum(each.obstacle is Obstacle.CALLS for each in decided.comparisons):
+            note = f"the calls ran out with {unreached} of the inputs not yet tested by themselves"
+            row = replace(row, notes=(*row.notes, *[note] * (row.verdict == "fail")))
         if row.kink_count and decided.worst.obstacle is not Obstacle.KINKS:
             row = replace(row, notes=(*row.notes, f"elements set aside at kinks: {row.kink_count}"))
         return row if usable.all() or row.verdict == "fail" else self._not_finite(row, subject)
+
+    def _together(
+        self,
+        subject: Subject,
+        dtype: HostDType | None,
+        upstream: Floats,
+        calls_left: Callable[[], float],
+    ) -> Reference:
+        devices = dict.fromkeys(["cpu", subject.device] if self.case.wants_sharper(subject) else [])
+        wide = (self.case.widened(device, dtype, upstream.shape) for device in devices)
+        rng = np.random.default_rng([self.seed, 1])
+        for sharper in filter(None, wide):
+            with suppress(Exception):  # As in `sharper_trial`: it is not made for float64.
+                comparisons = compare_together(subject, sharper, upstream, rng, calls_left)
+                return Reference(sharper.device, "float64", comparisons, is_widened=True)
+        comparisons = compare_together(subject, subject, upstream, rng, calls_left)
+        return Reference(
+            subject.device, coarsest([x.dtype for x in subject.inputs]).name, comparisons
+        )
+
+    def _one_by_one(
+        self, row: Row, trial: Trial, backend: Processor, dtype: HostDType | None, upstream: Floats
+    ) -> tuple[list[Reference], Reference]:
+        subject = trial.subject
+        own = decided = Reference(row.device, row.dtype, _compared(trial, trial.gradients))
+        references = [own]
+        if sharper := self._sharper_trial(subject, backend, dtype, upstream):
+            formula = self._formula(sharper, trial, backend, dtype, upstream)
+            against = _compared(sharper, trial.gradients)
+            weigh = partial(_weighed, row.dtype, _may_leave_range(subject))
+            weighed = tuple(map(weigh, own.comparisons, against, formula))
+            references.append(Reference(sharper.label, "float64", weighed, is_widened=True))
+            decided = _decisive(own, references[1], formula)
+        elif subject.precision == np.float16 and _may_leave_range(subject):
+            own = decided = replace(own, comparisons=tuple(map(_unconfirmed, own.comparisons)))
+            references = [own]
+
+        return references, decided
 
     def _not_finite(self, row: Row, subject: Subject) -> Row:
         output, advice = subject.output, self.case.advice_if_not_finite
@@ -213,14 +251,8 @@ def _weighed(
     unexplained = against.verdict == "fail" and against.error > 1e-4
     if confirmed and resolution <= SHARP and not unexplained:
         return replace(judged, verdict="pass", resolution=resolution, reason="", advice="")
-    return replace(
-        judged,
-        verdict="inconclusive",
-        resolution=max(resolution, own.resolution),
-        reason=f"the gradient for {against.name} is right in float64, but off by "
-        f"{percent(against.error)} in {dtype}, which may be rounding alone",
-        advice="Centre and scale the input, avoid cancellation in the rule, or use a wider dtype",
-    )
+    outcome = off_by_rounding(against.name, against.error, dtype)
+    return replace(against, **outcome._asdict(), resolution=max(resolution, own.resolution))
 
 
 def _unconfirmed(found: Comparison) -> Comparison:

@@ -33,7 +33,9 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
-def with_side_effects(row: Row, subject: FunctionSubject, generators: Sequence[Any]) -> Row:
+def with_side_effects(
+    row: Row, subject: FunctionSubject, generators: Sequence[Any], calls_left: float
+) -> Row:
     """The row, with what was seen of the function while it was checked."""
     notes = list(subject.notes)
     if subject.probe_error is not None:
@@ -57,7 +59,7 @@ def with_side_effects(row: Row, subject: FunctionSubject, generators: Sequence[A
         else:
             reason = "the function is random: it can give other values each time that it is called"
             row = _withdrawn(row, reason, FIX_THE_DRAW)
-    elif row.verdict != "pass" and (part := _unrepeatable_part(subject)):
+    elif row.verdict != "pass" and (part := _unrepeatable_part(subject, calls_left)):
         reason = f"{part} is random: it gives other values each time that it is called"
         row = _withdrawn(row, reason, FIX_THE_DRAW)
     return replace(row, notes=(*row.notes, *notes))
@@ -78,9 +80,10 @@ def _draws_afresh(subject: FunctionSubject, generators: Sequence[Any]) -> bool:
     return states[0] != states[1]
 
 
-def _unrepeatable_part(subject: FunctionSubject) -> str | None:
+def _unrepeatable_part(subject: FunctionSubject, calls_left: float) -> str | None:
     """For randomness from a source that cannot be watched, and that may seldom show."""
-    count = max(min(REPEATS, 2**20 // max(subject.inputs[0].values.size, subject.output.size)), 2)
+    affordable = 2**20 // max(sum(x.values.size for x in subject.inputs), subject.output.size)
+    count = int(max(min(REPEATS, affordable, (calls_left - 2) / 2), 2))
     same = {0: np.repeat(subject.inputs[0].values[None], count, 0)}
     tolerance = 64 * epsilon(subject.precision)
     if _vary(subject.outputs_at(same), tolerance):

@@ -218,7 +218,7 @@ class _Checker:
 
 def _has_nan(report: Report) -> bool:
     """In the gradient of a finite value. Inf is left out: it is the true slope of sqrt at 0."""
-    rows = [row for row in report.rows if row.obstacle is None]
+    rows = [row for row in report.rows if row.obstacle in (None, Obstacle.KINKS)]
     return any(np.isnan(each.analytic).any() for row in rows for each in row.comparisons)
 
 

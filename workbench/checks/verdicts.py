@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.backends.protocol import HostDType
-from workbench.checks.arrays import Floats
+from workbench.checks.arrays import Floats, Mask
 from workbench.checks.measuring.differences import Measurement
 from workbench.checks.measuring.extrapolation import Estimate
 from workbench.checks.measuring.noise import Gradient
@@ -86,7 +86,7 @@ def compare(
     size, borrowed = norms.size, yardstick * judged.sum() ** 0.5
     if norms.is_zero and norms.undetectable < 1e-6 * borrowed:
         size = borrowed
-    error, resolution = _ratio(norms.difference, size), _ratio(norms.undetectable, size)
+    error, resolution = ratio(norms.difference, size), ratio(norms.undetectable, size)
     if not judged.any():
         error, resolution = np.nan, np.inf
 
@@ -94,12 +94,7 @@ def compare(
         advice = "Compare the row's analytic and numeric values"
         outcome = Outcome("fail", why_it_failed(x.name, error), advice)
     elif broken.any():
-        outcome = Outcome(
-            "inconclusive",
-            f"the backward pass gave NaN or Inf for {broken.sum()} of {broken.size} elements of "
-            f"{x.name}",
-            "Look for an overflow, 0 / 0 or 0 * Inf in it; wb.record(f, *inputs) shows each node",
-        )
+        outcome = gave_no_number(x.name, broken)
     elif not judged.any():
         outcome = Outcome(
             "inconclusive",
@@ -124,10 +119,12 @@ def compare(
             Obstacle.KINKS,
         )
     else:
-        outcome = _too_blunt(x.name, gradient.precision, resolution, norms)
+        outcome = too_blunt(
+            x.name, gradient.precision, resolution, norms.undetectable, norms.is_zero
+        )
 
     shaped = partial(subject.shaped_as_input, position)
-    steps, step_errors = _error_against_step(measurement, gradient, _ratio(size, norms.analytic))
+    steps, step_errors = _error_against_step(measurement, gradient, ratio(size, norms.analytic))
     return Comparison(
         x.name,
         **outcome._asdict(),
@@ -220,15 +217,34 @@ def _along(
     return finite(probes.slopes(gradient.values) - estimate.slope), tolerance
 
 
-def _too_blunt(name: str, precision: HostDType, resolution: float, norms: Norms) -> Outcome:
+def gave_no_number(name: str, broken: Mask) -> Outcome:
+    return Outcome(
+        "inconclusive",
+        f"the backward pass gave NaN or Inf for {broken.sum()} of {broken.size} elements of {name}",
+        "Look for an overflow, 0 / 0 or 0 * Inf in it; wb.record(f, *inputs) shows each node",
+    )
+
+
+def off_by_rounding(name: str, error: float, dtype: str) -> Outcome:
+    return Outcome(
+        "inconclusive",
+        f"the gradient for {name} is right in float64, but off by {percent(error)} in {dtype}, "
+        "which may be rounding alone",
+        "Centre and scale the input, avoid cancellation in the rule, or use a wider dtype",
+    )
+
+
+def too_blunt(
+    name: str, precision: HostDType, resolution: float, undetectable: float, is_zero: bool
+) -> Outcome:
     wider = "" if precision == np.float64 else ", or check in a wider dtype"
-    if not np.isfinite(norms.undetectable):
+    if not np.isfinite(undetectable):
         return Outcome(
             "inconclusive",
             f"the function is not finite, or raises, on one side of some elements of {name}",
             "Move the input away from the edge of the function's domain",
         )
-    if norms.is_zero:
+    if is_zero:
         return Outcome(
             "inconclusive",
             f"the gradient for {name} cannot be told from 0 in {precision}",
@@ -255,7 +271,7 @@ def _error_against_step(
         if tried.any():
             steps.append(np.median(step[tried]))
             size = scale * rms(claimed[tried]) or rms(central[tried])
-            errors.append(_ratio(rms((central - claimed)[tried]), size))
+            errors.append(ratio(rms((central - claimed)[tried]), size))
     # Slices run out of rungs at different steps, which can leave the medians out of order.
     order = np.argsort(steps)[::-1]
     return np.array(steps)[order], np.array(errors)[order]
@@ -265,7 +281,7 @@ def _norm(x: Floats) -> float:
     return float(norm(x)) if np.isfinite(x).all() else np.inf
 
 
-def _ratio(part: float, whole: float) -> float:
+def ratio(part: float, whole: float) -> float:
     return 0.0 if part == 0 else float(part / whole) if whole else np.inf
 
 

@@ -70,12 +70,16 @@ def signature_of(
     if framework and framework.is_module(function):
         function = getattr(owner, "forward", function)
     elif isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "forward"):
-        takes_ctx = "setup_context" not in vars(owner)
-        function = partial(owner.forward, None) if takes_ctx else owner.forward
+        function = partial(owner.forward, None) if takes_ctx(owner) else owner.forward
     try:
         return inspect.signature(function)
     except (TypeError, ValueError):  # Some built-in functions have no signature.
         return None
+
+
+def takes_ctx(function: Any) -> bool:
+    """A Function's `forward` does, unless a subclass of the library's has `setup_context`."""
+    return sum("setup_context" in vars(base) for base in function.__mro__) <= 1
 
 
 def parameter_names(

@@ -1,7 +1,8 @@
 """A NumPy function with a hand-written backward pass, as a framework."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ class _PairTrace(Trace):
         super().__init__(Locator([], lambda _: None))
         self._pair, self._leaves = pair, dict[int, Step]()
 
-    def input(self, name: str, leaf: Any, is_tracked: bool) -> Any:
+    def input(self, name: str, leaf: Any, is_tracked: bool, is_parameter: bool = False) -> Any:
         if is_tracked:
             self._leaves[id(leaf)] = self._step(LEAF, [leaf])
         return super().input(name, leaf, is_tracked)
@@ -153,3 +154,7 @@ class _PairTrace(Trace):
 
 
 NUMPY = NumPy()  # For its arrays alone.
+
+
+def with_settings(function: Callable[..., Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
+    return update_wrapper(partial(function, **keywords), function)

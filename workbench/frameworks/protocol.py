@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from workbench.backends.protocol import DeviceUnavailableError, HostDType, Shape
 from workbench.basics import trees
-from workbench.basics.dtypes import FLOATS
+from workbench.basics.dtypes import FLOATS, as_dtype
 from workbench.frameworks.trace import Trace
 from workbench.frameworks.values import Value
 
@@ -74,6 +74,9 @@ class Framework(ABC):
     name: str
     converter: tuple[str, str] | None = None  # For code: the module and function of `from_data`.
     function_class: type | None = None  # What a user subclasses to write a rule.
+    how_to_get_a_graph = (
+        "Compute it from a tensor with requires_grad=True, outside no_grad() and without detach()"
+    )
     sees_inside = True  # Its trace has a step for each op.
     is_slow_per_op = False  # If so, fewer elements are probed one by one.
     needs_stand_ins = False  # A tensor that it closes over may be written to, or clash in dtype.
@@ -139,6 +142,14 @@ class Framework(ABC):
     def from_data(self, values: NDArray[Any]) -> Any:
         """A copy, in the dtype and on the device that the library's constructor would choose."""
         return self.from_host(np.array(values))
+
+    def dtype_name(self, dtype: Any) -> str:
+        """Of one of this library's dtypes, of NumPy's or of ours."""
+        return as_dtype(dtype).name
+
+    def moved(self, x: Any, device: str | None, dtype: str | None) -> Any:
+        """A copy of an array or a module on this device, with its floats in this dtype."""
+        raise NotImplementedError
 
     def joined(self, tensors: Sequence[Any]) -> NDArray[np.float64]:
         """The tensors end to end, on the host."""
@@ -211,6 +222,10 @@ class Framework(ABC):
     def computing(self, has_float64: bool = False) -> AbstractContextManager[object]:
         """Settings under which gradients are recorded, and float64 stays float64."""
         return nullcontext()
+
+    def for_many_calls(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The same function of a flat list, in which only the floats will change."""
+        return function
 
     def lifting_casts(self) -> AbstractContextManager[Collection[object]]:
         """A context in which a cast to float32 gives float64. It collects the casts it met."""

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.frameworks import imported
+from workbench.basics.trees import leaves
+from workbench.frameworks import NATIVE, framework_of, imported
 from workbench.frameworks.protocol import Framework
 
 # A function may name something huge, such as a data set. What is not found simply stays as it is.
@@ -40,6 +41,16 @@ class Surroundings:
     tensors: list[Slot] = field(default_factory=list)  # Those that were found outside modules.
     modules: list[Slot] = field(default_factory=list)
     generators: list[Any] = field(default_factory=list)
+
+
+def framework_for(caller: str, function: Any, *inputs: Any) -> Framework:
+    """That of a call. One that is given no array at all goes by what the function reaches."""
+    if found := framework_of(caller, function, *inputs):
+        return found
+    if not callable(function) or leaves(inputs, NATIVE.is_array):
+        return NATIVE
+    reached = ((each, surroundings_of([function], each)) for each in imported())
+    return next((each for each, found in reached if found.modules or found.tensors), NATIVE)
 
 
 def surroundings_of(roots: Sequence[Any], framework: Framework) -> Surroundings:

@@ -8,13 +8,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 from workbench.backends.protocol import Shape
+from workbench.basics.trees import Wanted, leaves
 from workbench.frameworks.places import Locator, Place, Source
 from workbench.frameworks.values import Value
 
 LEAF = "AccumulateGrad"
+_PRIMITIVES = {"integer_pow": "Pow", "logistic": "Sigmoid", "select_n": "Where"}
 
 
 class Port(NamedTuple):
@@ -98,7 +101,7 @@ class Trace(ABC):
         self.has_failed = False  # Its backward pass raised, and a note says why.
         self.inputs: list[tuple[str, Any]] = []
 
-    def input(self, name: str, leaf: Any, is_tracked: bool) -> Any:
+    def input(self, name: str, leaf: Any, is_tracked: bool, is_parameter: bool = False) -> Any:
         """What to call the function with, in the place of this new leaf."""
         self.inputs.append((name, leaf))
         return leaf
@@ -169,6 +172,13 @@ def in_forward_order(roots: Iterable[Step]) -> list[Step]:
     return list(ordered)
 
 
+def only_outputs(run: Callable[..., Any] | None, kept: Sequence[bool], wanted: Wanted) -> Any:
+    """An op may also give floats that it declares to have no gradient, as a norm its statistics."""
+    if run is None or all(kept):
+        return run
+    return lambda *operands: list(compress(leaves(run(*operands), wanted), kept))
+
+
 def plain(setting: object) -> object:
     """A rule's context may hold anything, even a tensor that would keep a whole graph alive."""
     if setting is None or isinstance(setting, int | float | str):
@@ -181,5 +191,6 @@ def plain(setting: object) -> object:
 
 
 def op_name(node_name: str) -> str:
-    """Such as "Sqrt". PyTorch numbers its overloads, as in "SqrtBackward0"."""
-    return re.sub(r"Backward\d*$", "", node_name)
+    """Such as "Sqrt", for our "SqrtBackward", PyTorch's "SqrtBackward0" and JAX's "sqrt"."""
+    name = re.sub(r"Backward\d*$", "", node_name)
+    return _PRIMITIVES.get(name) or name[:1].upper() + name[1:]

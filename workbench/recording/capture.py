@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frameworks import NATIVE, framework_of
-from workbench.frameworks.calls import FlatCall
+from workbench.frameworks import NATIVE, framework_of, owner_of
+from workbench.frameworks.calls import FlatCall, read_keywords
 from workbench.frameworks.places import Place, Source, Visit
 from workbench.frameworks.protocol import Framework
+from workbench.frameworks.surroundings import framework_for
 from workbench.frameworks.trace import Output, Port, Step, Trace
 from workbench.frameworks.values import Value
 from workbench.recording.names import Names
@@ -21,14 +22,22 @@ from workbench.recording.nodes import Link, ModuleCall, Node
 from workbench.recording.recording import Recording
 
 
-def record(output: Any, /, *inputs: object, upstream: object = None) -> Recording:
+def record(
+    output: Any,
+    /,
+    *inputs: object,
+    upstream: object = None,
+    kwargs: Mapping[str, object] | None = None,
+) -> Recording:
     """Record the graph behind `output`, or behind `f(*inputs)`, and one backward pass through it.
 
     `upstream` is the gradient that the pass starts from, and defaults to ones. With several outputs
     it has one entry for each. No `.grad` changes and nothing is released, but hooks do run.
-    PyTorch's tensors and modules are taken too.
+
+    `kwargs` are keyword arguments of `f`. Of a dict or a model's output object, "loss" is
+    differentiated, or if there is none every tensor with a graph. `f` may be PyTorch's or JAX's.
     """
-    return Capture(output, inputs, {}, upstream).recording()
+    return Capture(output, inputs, read_keywords("record", kwargs), upstream).recording()
 
 
 class Capture:
@@ -47,16 +56,24 @@ class Capture:
                 "record: inputs go with a function, as in record(f, x). To give the gradient that "
                 "backward starts from, write record(y, upstream=g)"
             )
-        framework = framework_of("record", subject, inputs, keywords) or NATIVE
+        framework = framework_for(
+            "record",
+            NATIVE.fields_of(subject) if function is None and not owner_of(subject) else subject,
+            inputs,
+            keywords,
+        )
         self._trace, result = framework.trace(), subject
         if function is not None:
             call = FlatCall(function, inputs, keywords or {}, framework)
             with framework.computing():
                 result = self._trace.watch(call, *_stand_ins(call, framework, self._trace))
-            if (other := framework_of("record", result) or framework) is not framework:
+            if (
+                other := framework_of("record", framework.fields_of(result)) or framework
+            ) is not framework:
                 framework, self._trace = other, other.trace()  # It was given none of its tensors.
-        outputs = _outputs(result, framework)
-        given = [upstream] if framework.is_tensor(result) else _one_for_each(upstream, outputs)
+        outputs = _outputs(result, framework, self._trace)
+        is_single = len(outputs) == 1 and not isinstance(result, tuple | list)
+        given = [upstream] if is_single else _one_for_each(upstream, outputs)
         self._upstreams = [_upstream(g, y, framework) for g, y in zip(given, outputs, strict=True)]
         self._notes = [
             f"The output has shape {tuple(y.shape)}, so backward starts from a gradient of ones, "
@@ -68,8 +85,7 @@ class Capture:
             self._trace.close(outputs)
             if not all(each.edge for each in self._trace.results):
                 raise RuntimeError(
-                    "record: the output has no graph. Compute it from a tensor with "
-                    "requires_grad=True, outside no_grad() and without detach() or stop_gradient"
+                    f"record: the output has no graph. {framework.how_to_get_a_graph}"
                 )
             self._names = Names(self._trace, framework, function, [("", y) for y in outputs])
 
@@ -172,21 +188,34 @@ def _stand_ins(call: FlatCall, framework: Framework, trace: Trace) -> list[objec
         if framework.is_tensor(x) and not (flags[at] and call.is_nested[at]):
             is_tracked = bool(flags[at] or (track_all and framework.is_float(x)))
             leaf = framework.leaf(framework.copy(framework.leaf(x)), is_tracked)
-            leaves[at] = trace.input(getattr(x, "name", None) or name, leaf, is_tracked)
+            leaves[at] = trace.input(
+                getattr(x, "name", None) or name, leaf, is_tracked, at >= call.input_count
+            )
     return leaves
 
 
-def _outputs(result: Any, framework: Framework) -> list[Any]:
-    outputs = list(result) if isinstance(result, tuple | list) else [result]
-    if not outputs:
-        raise ValueError("record: there is no output. Return the tensor whose graph you want")
-    for y in outputs:
-        if not framework.is_tensor(y):
-            raise TypeError(
-                f"record: the output must be a {framework.name} tensor, or several, got "
-                f"{type(y).__name__}. Return only the tensors whose graph you want"
-            )
-    return outputs
+class _OutputError(TypeError, ValueError, RuntimeError):
+    """One mistake was released with one of these types for PyTorch, and another for ours."""
+
+
+def _outputs(result: Any, framework: Framework, trace: Trace) -> list[Any]:
+    fields = framework.fields_of(result)
+    if isinstance(fields, Mapping) and framework.is_tensor(fields.get("loss")):
+        return [fields["loss"]]
+    if framework.is_tensor(result):
+        return [result]
+    if not (floats := framework.outputs(result)):
+        raise _OutputError(
+            f"record: the output must be a float tensor, or a tuple or dict with one, got "
+            f"{type(result).__name__}. Return the tensor whose graph you want, without .item()"
+        )
+    if (
+        isinstance(result, tuple | list)
+        and len(floats) == len(result)
+        and all(map(framework.is_tensor, result))
+    ):
+        return floats  # Each has its place in `upstream`.
+    return [y for y in floats if trace.step_of(y) or framework.describe(y).requires_grad] or floats
 
 
 def _one_for_each(upstream: object, outputs: Sequence[object]) -> Sequence[object]:
@@ -200,16 +229,12 @@ def _one_for_each(upstream: object, outputs: Sequence[object]) -> Sequence[objec
     return upstream
 
 
-class _UpstreamError(ValueError, RuntimeError):
-    """It was released as the first for PyTorch's tensors, and as the second for ours."""
-
-
 def _upstream(given: Any, output: Any, framework: Framework) -> Any:
     if given is None:
         return np.broadcast_to(1.0, output.shape)
     given = given if framework.is_tensor(given) else np.asarray(given)
     if tuple(given.shape) != tuple(output.shape):
-        raise _UpstreamError(
+        raise _OutputError(
             f"record: upstream has shape {tuple(given.shape)}, but must match the output's "
             f"{tuple(output.shape)}"
         )

@@ -26,6 +26,7 @@ ARRIVED = (
     "down"
 )
 _SPREADS = {"Var": "variance", "Std": "standard deviation"}
+_NAME_DIMS = {"dim", "dims", "axis", "axes", "dimension", "dimension_numbers", "permutation"}
 _LOGS = ("Log", "Log2", "Log10")
 
 
@@ -51,7 +52,7 @@ class Spot:
         if self.is_gradient:
             candidates["g"] = self.node.outputs[0].grad
         shapes = [x.shape for x in candidates.values() if isinstance(x, Value)]
-        mixes = {"dim", "dims"} & self.node.settings.keys() or "@" in self.node.formula
+        mixes = _NAME_DIMS & self.node.settings.keys() or "@" in self.node.formula
         if mixes or not all(_broadcasts(shape, self.shape) for shape in shapes):
             return {}
         return {

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from workbench.frameworks.places import Source
 from workbench.frameworks.trace import op_name
 from workbench.frameworks.values import Value
 from workbench.recording import causes
@@ -27,6 +28,8 @@ class Explanation:
     position: int  # Of the node, in the recording.
     operands: dict[str, float]  # The numbers that gave that element, as far as they are known.
     marks: dict[int, Mark] = field(repr=False)  # The node, and the others that it spoils.
+    source: Source | None = None  # The user's line that made the node.
+    module: str | None = None  # The innermost module around it that has a name.
 
     def __str__(self) -> str:
         return self.message
@@ -158,8 +161,10 @@ class _Search:
         message = " ".join(f"{sentence}." for sentence in sentences)
         marks = dict.fromkeys(spoilt, Mark("inherits", "not finite"))
         marks[spot.position] = Mark("culprit", f"first {found}, {phase}", message)
-        name = spot.node.name
-        return Explanation(name, spot.index, message, phase, spot.position, spot.operands, marks)
+        node = spot.node
+        module = next((call.name for call in reversed(node.modules) if call.name), None)
+        where = spot.position, spot.operands, marks, node.source, module
+        return Explanation(node.name, spot.index, message, phase, *where)
 
 
 def _called(node: Node) -> str:

@@ -64,7 +64,7 @@ class Names:
         models = [
             key
             for key, (_, root) in outermost.items()
-            if called.intersection(map(id, members[key])) and list(framework.named_parameters(root))
+            if called.intersection(map(id, members[key])) and _has_weights(root, framework)
         ]
         parameters: list[tuple[str, Any]] = []
         for key, (variable, root) in outermost.items():
@@ -81,6 +81,23 @@ class Names:
                     table.setdefault(id(module), name)
             parameters += framework.named_parameters(root, prefix)
         return parameters
+
+
+def name_of(x: Any, framework: Framework) -> str:
+    """What the user calls a tensor or a module, even one that is a parameter or a gradient."""
+    named = list(_variables(None, framework))
+    for variable, module in named[:]:
+        named += framework.named_parameters(module, variable) if framework.is_module(module) else ()
+    named += [
+        (f"{name}.grad", framework.gradient_of(y)) for name, y in named if framework.is_tensor(y)
+    ]
+    given = getattr(x, "name", None) if framework.is_tensor(x) else None
+    return given or next((name for name, each in named if each is x), "")
+
+
+def _has_weights(module: Any, framework: Framework) -> bool:
+    """One that is only a tree may be handed its weights with each call."""
+    return not framework.registers(module) or bool(list(framework.named_parameters(module)))
 
 
 def _variables_in_scope(function: object) -> list[tuple[str, Any]]:

@@ -12,12 +12,14 @@ import numpy as np
 from workbench.checks.case import DOUBLE, Case
 from workbench.checks.diagnosis.culprits import Culprit
 from workbench.checks.diagnosis.cuts import Cut
-from workbench.checks.diagnosis.explanation import comparison_plot, explain, wrong_inputs
+from workbench.checks.diagnosis.explanation import comparison_plot, explain
 from workbench.checks.diagnosis.locating import Location, locate
+from workbench.checks.diagnosis.paths import LONGEST_LINE
 from workbench.checks.function_cases import FunctionCase
 from workbench.checks.mistakes import Finding
 from workbench.checks.mistakes.findings import input_in_words
-from workbench.checks.report import Diagnosis, Row
+from workbench.checks.report import Comparison, Diagnosis, Row
+from workbench.checks.subjects.meter import OutOfCalls
 from workbench.frameworks.places import Source
 from workbench.frameworks.trace import Step, behind
 from workbench.recording.capture import recording_of
@@ -46,7 +48,7 @@ def diagnose(
     if function is not None and function.framework.sees_inside:
         for is_widened in _widths(function, row):
             # The search runs the user's code in new ways. If that raises, the verdict still stands.
-            with suppress(Exception):
+            with suppress(Exception, OutOfCalls):
                 subject = function.subject(row.device, dtype, widen=is_widened)
                 if found := locate(subject, row, is_widened, seed):
                     return _at_a_step(found, function, circumstances)
@@ -88,7 +90,9 @@ def _sentence(circumstances: Sequence[str], message: str) -> str:
 
 def _widths(function: FunctionCase, row: Row) -> list[bool]:
     """The books are clearest in float64, unless the mistake is in the code for the row's dtype."""
-    is_plain = row.order == 1 and row.mode == "reverse" and len(row.references) > 1
+    is_plain = (
+        row.order == 1 and row.mode == "reverse" and any(each.is_widened for each in row.references)
+    )
     can_widen = is_plain and DOUBLE in getattr(function.probe(row.device), "dtypes", ())
     return [True, False] if can_widen else [False]
 
@@ -102,14 +106,16 @@ def _at_a_step(
     names = Names(trace, function.framework, None, function.modules)
     if found.cut:
         step, origin = found.cut.taker, found.cut.origin
-        finding = _explain_cut(found.cut, row, step not in trace.graph)
+        finding = _explain_cut(
+            found.cut, [row.comparisons[i] for i in found.moved], step not in trace.graph
+        )
         inheriting = {each for each in found.inquiry.on_the_way if each.is_leaf}
     elif found.unbalanced:
         step = origin = found.unbalanced
         finding, inheriting = _UNBALANCED, behind(step.parents)
     else:
         step = origin = found.culprits[0].step
-        finding = _explain_culprit(found.culprits[0], found)
+        finding = _explain_culprit(found.culprits[0])
         is_passed_on = not row.forward_mismatch and row.mode == "reverse"
         inheriting = behind(fed for each in found.culprits for fed in each.fed if is_passed_on)
     evidence = finding.evidence or comparison_plot(row)
@@ -152,26 +158,27 @@ _UNBALANCED = Finding(
 )
 
 
-def _explain_culprit(culprit: Culprit, found: Location) -> Finding:
+def _explain_culprit(culprit: Culprit) -> Finding:
     step = culprit.step
     settings = {name: value for name, value, _, _ in step.operands} | step.settings
-    inside = found.inquiry.case_of(step, step.run_inside) if step.run_inside else None
-    return explain(culprit.case, culprit.row, None, settings, inside)
+    return explain(culprit.case, culprit.row, None, settings, culprit.inside)
 
 
-def _explain_cut(cut: Cut, row: Row, is_the_output: bool) -> Finding:
-    worst = row.comparisons[wrong_inputs(row)[0]]
-    is_total = not worst.analytic.any()
-    loss = f"no gradient reaches {worst.name}" if is_total else "that path is left out"
+def _explain_cut(cut: Cut, moved: Sequence[Comparison], is_the_output: bool) -> Finding:
+    name = moved[0].name if len(moved) == 1 else "the inputs"
+    is_total = not any(each.analytic.any() for each in moved)
+    loss = f"no gradient reaches {name}" if is_total else "that path is left out"
     what = input_in_words(cut.operand, [each.name for each in cut.taker.operands])
-    where = "look for the detach(), .data, .item(), no_grad or NumPy call that made it"
+    cure = "look for the detach(), .data, .item(), no_grad or NumPy call that made it"
     if cut.origin is not cut.taker:
-        where = (
-            f"{cut.origin.name} takes it out of the graph. Compute it in tensor ops, with no "
-            "detach, stop_gradient, no_grad or NumPy call, or give that part a backward rule"
+        line = cut.origin.place.source.text
+        culprit = f"`{line}`" if 0 < len(line) <= LONGEST_LINE else cut.origin.name
+        cure = (
+            f"{culprit} takes it out of the graph. Keep it in, with no detach, .data, .item(), "
+            "no_grad, stop_gradient or NumPy call, or give that part a backward rule"
         )
-    what = "output" if is_the_output else what
-    message = f"the {what} depends on {worst.name} but arrives as a constant, so {loss}: {where}"
+    subject = "output" if is_the_output else what
+    message = f"the {subject} depends on {name} but arrives as a constant, so {loss}: {cure}"
     return Finding("zero" if is_total else "missing-term", message, None)
 
 

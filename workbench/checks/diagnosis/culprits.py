@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from workbench.checks.case import Case
 from workbench.checks.function_cases import ForwardModeCase, FunctionCase
 from workbench.checks.report import Row
 from workbench.checks.rows import RowMaker
+from workbench.checks.scales import epsilon
 from workbench.checks.subjects.arguments import Argument
 from workbench.frameworks.protocol import Framework
 from workbench.frameworks.trace import Step
@@ -25,6 +27,7 @@ class Culprit(NamedTuple):
     case: Case  # The node alone, in the order and mode that failed.
     row: Row
     fed: list[Step]  # The nodes that get a wrong gradient from it.
+    inside: Case | None  # The forward pass of its custom rule, without the rule.
 
 
 def custom_first(steps: Sequence[Step]) -> list[Step]:
@@ -53,15 +56,17 @@ class Inquiry(NamedTuple):
                 found += filter(None, [self._confirmed(step)])
         return sorted(found, key=lambda culprit: -culprit.step.number)
 
-    def case_of(self, step: Step, run: Callable[..., Any] | None) -> FunctionCase:
+    def _case_of(
+        self, step: Step, run: Callable[..., Any] | None, dtype: str | None
+    ) -> FunctionCase:
         assert run is not None
         arguments = []
         for name, x, edge, _ in step.operands:
             argument = Argument(name, x)
             if isinstance(x, Value):
                 values = x.numpy()
-                if self.is_widened and values.dtype == np.float64:
-                    values = values.astype(self.failed.dtype)
+                if dtype and values.dtype == np.float64:
+                    values = values.astype(dtype)
                 is_checked = edge is not None and edge.step in self.on_the_way and values.size > 0
                 argument = Argument(
                     name, values, True, is_checked, self.framework.device_name(x.device)
@@ -70,16 +75,22 @@ class Inquiry(NamedTuple):
         return FunctionCase(step.name, run, arguments, self.framework)
 
     def _confirmed(self, step: Step) -> Culprit | None:
+        """In the row's dtype if it can be: a step may be bound to the dtype of its trace."""
+        for dtype in [self.failed.dtype, None] if self.is_widened else [None]:
+            with suppress(Exception):  # It cannot run alone so.
+                return self._checked(step, dtype)
+        return None
+
+    def _checked(self, step: Step, dtype: str | None) -> Culprit | None:
         failed = self.failed
-        try:
-            alone = self.case_of(step, step.run)
-            case: Case = alone.second_order(self.seed) if failed.order == 2 else alone
-            case = ForwardModeCase(alone, self.seed) if failed.mode == "forward" else case
-            row = RowMaker(case, self.seed).row(alone.device, None, alone.dtype.name)
-        except Exception:  # It cannot run alone.
-            return None
+        alone = self._case_of(step, step.run, dtype)
+        case: Case = alone.second_order(self.seed) if failed.order == 2 else alone
+        case = ForwardModeCase(alone, self.seed) if failed.mode == "forward" else case
+        row = RowMaker(case, self.seed).row(alone.device, None, alone.dtype.name)
         if row.verdict != "fail" or row.forward_mismatch != failed.forward_mismatch:
             return None
+        if row.error < 64 * epsilon(np.dtype(failed.dtype)) and row.dtype != failed.dtype:
+            return None  # The row that failed could not have seen it.
         edges = [
             op.edge for op, x in zip(step.operands, alone.arguments, strict=True) if x.is_checked
         ]
@@ -87,4 +98,5 @@ class Inquiry(NamedTuple):
             e for e, each in zip(edges, row.comparisons, strict=False) if each.verdict == "fail"
         ]
         chosen = wrong if wrong and failed.order == 1 else edges
-        return Culprit(step, case, row, [edge.step for edge in chosen if edge])
+        inside = self._case_of(step, step.run_inside, dtype) if step.run_inside else None
+        return Culprit(step, case, row, [edge.step for edge in chosen if edge], inside)

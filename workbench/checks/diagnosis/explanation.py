@@ -13,6 +13,7 @@ from workbench.checks.mistakes import Finding, Jacobians, name_mistake
 from workbench.checks.report import Comparison, Row
 from workbench.checks.scales import finite, rms
 from workbench.checks.subjects.function import FunctionSubject
+from workbench.checks.subjects.meter import OutOfCalls
 from workbench.checks.subjects.subject import Subject
 
 MOST_INPUTS = 3  # Each takes as many calls as a check, and one named mistake is enough.
@@ -46,7 +47,7 @@ def explain(
 
 def wrong_inputs(row: Row) -> list[int]:
     """Positions in `row.comparisons`, worst first."""
-    failed = [i for i, each in enumerate(row.comparisons) if each.verdict == "fail"]
+    failed = [i for i, each in enumerate(row.comparisons) if each.is_suspect]
     return sorted(failed, key=lambda i: -row.comparisons[i].error)
 
 
@@ -54,7 +55,7 @@ def sharpest_subject(case: Case, row: Row, dtype: HostDType | None) -> Subject:
     """In float64, if the check found that the function runs so."""
     last = row.references[-1]
     device = "cpu" if last.device == "host" else last.device
-    return case.subject(device, dtype, widen=len(row.references) > 1)
+    return case.subject(device, dtype, widen=last.is_widened)
 
 
 def _named(
@@ -68,7 +69,7 @@ def _named(
     reference, found = sharpest_subject(case, row, dtype), None
     for tested in _backward_passes(case, row, dtype):
         # The function is the user's, and may refuse what is asked of it here. The verdict stands.
-        with suppress(Exception):
+        with suppress(Exception, OutOfCalls):
             jacobians = Jacobians(tested, reference, position, row.comparisons[position], settings)
             if not jacobians.wrong.any():
                 continue
@@ -84,14 +85,15 @@ def _named(
 
 def _backward_passes(case: Case, row: Row, dtype: HostDType | None) -> Iterator[Subject]:
     """A mistake is clearest in float64, unless it is only in the code for the row's own dtype."""
-    if len(row.references) > 1 and DOUBLE in getattr(case.probe(row.device), "dtypes", ()):
+    if row.references[-1].is_widened and DOUBLE in getattr(case.probe(row.device), "dtypes", ()):
         yield case.subject(row.device, dtype, widen=True)
     yield case.subject(row.device, dtype)
 
 
 def _forward_mismatch(case: Case, row: Row, dtype: HostDType | None) -> Finding:
-    evidence, found = None, case.subject(row.device, dtype).output
-    expected = case.expected_output(row.device, dtype, 0)
+    evidence, expected, found = None, None, case.subject(row.device, dtype).output
+    with suppress(OutOfCalls):
+        expected = case.expected_output(row.device, dtype, 0)
     if expected and expected[1].shape == found.shape:
         evidence = Scatter(
             "Each point is an element of the function's value, before any gradient is taken.",

@@ -75,8 +75,7 @@ class Ledger:
 
     def moves(self, step: Step, at: int) -> bool:
         """Whether this operand has moved with the inputs."""
-        _, ahead, behind = (_floats(twin.operands[at].value) for twin in self._twins[step])
-        return ahead is not None and not np.array_equal(ahead, behind, equal_nan=True)  # type: ignore[arg-type]
+        return _differ(*(twin.operands[at].value for twin in self._twins[step][1:]))
 
     def moves_unseen(self, step: Step, at: int) -> bool:
         """Whether it has moved in a way that the graph does not know of."""
@@ -85,7 +84,7 @@ class Ledger:
             return self.moves(step, at)
         if edge.step not in self._twins or (made := self._values(edge)[1]) in (given, None):
             return False
-        return not np.array_equal(_floats(made), _floats(given), equal_nan=True)  # type: ignore[arg-type]
+        return _differ(made, given)
 
     def flow(self, step: Step, input: int) -> float:
         """The change in the loss that comes through one input of a node."""
@@ -100,6 +99,8 @@ class Ledger:
         sides += [(-1, g, edge) for g, edge in edges if edge and not self.is_constant(edge)]
         total = np.zeros(4)
         for sign, g, port in sides:
+            if isinstance(value := port.step.outputs[port.output].value, Value) and value.released:
+                return None  # As a complex one, whose gradient is left out too.
             if g is not None:
                 if (term := _term(g, self._values(port))) is None:
                     return None
@@ -122,6 +123,11 @@ def _floats(value: object) -> Floats | None:
         value = None if value.released else value.numpy()
     is_float = isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", "") == "f"
     return np.asarray(value, np.float64) if is_float else None
+
+
+def _differ(one: object, other: object) -> bool:
+    a, b = _floats(one), _floats(other)
+    return a is not None and b is not None and not np.array_equal(a, b, equal_nan=True)
 
 
 def _term(gradient: Value, values: list[object]) -> Floats | None:

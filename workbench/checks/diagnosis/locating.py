@@ -1,6 +1,7 @@
 """Finding the step that is to blame when a function of many ops fails its check."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from workbench.checks.diagnosis.explanation import wrong_inputs
 from workbench.checks.diagnosis.ledger import Ledger, both_sides, short_step
 from workbench.checks.report import Row
 from workbench.checks.subjects.function import FunctionSubject
+from workbench.checks.subjects.meter import OutOfCalls
 from workbench.frameworks.trace import Step, Trace
 
 
@@ -22,6 +24,7 @@ class Location(NamedTuple):
     culprits: Sequence[Culprit] = ()
     suspects: Sequence[Step] = ()  # The culprits among them.
     cut: Cut | None = None
+    moved: Sequence[int] = ()  # The inputs, of which its constant depends on at least one.
     unbalanced: Step | None = None  # It is wrong in this graph, and does not fail by itself.
 
 
@@ -40,7 +43,8 @@ def locate(subject: FunctionSubject, failed: Row, is_widened: bool, seed: int) -
         return Location(trace, inquiry, culprits) if culprits else None
     found = _by_the_books(subject, Location(trace, inquiry), nodes, wrong)
     if found and found.cut and len(wrong) > 1:  # To be sure which input the constant depends on.
-        return _by_the_books(subject, Location(trace, inquiry), nodes, wrong[:1])
+        with suppress(OutOfCalls):
+            return _by_the_books(subject, Location(trace, inquiry), nodes, wrong[:1]) or found
     return found
 
 
@@ -70,7 +74,7 @@ def _by_the_books(
         error = sum(balance.amount for balance in balances.values())
         is_the_cause = abs(balances[clear[0]].amount) > abs(error) / 2
         return start._replace(unbalanced=clear[0]) if is_the_cause else None
-    return start._replace(cut=cut) if cut else None
+    return start._replace(cut=cut, moved=moved) if cut else None
 
 
 def _leading_to(trace: Trace, names: Sequence[str]) -> set[Step]:

@@ -45,7 +45,7 @@ def output_noise(subject: Subject, rng: np.random.Generator) -> OutputNoise:
     for leaning in LEANINGS[:3]:
         lines = [_short_line(x, precision, leaning, rng) for x in subject.inputs]
         outputs = subject.outputs_at(dict(enumerate(lines)))
-        sample = _fourth_differences(outputs) / FOURTH_DIFFERENCE_GAIN
+        sample = fourth_differences(outputs) / FOURTH_DIFFERENCE_GAIN
         # One stride far longer than the others is a jump in the function, and no rounding.
         longest, second = _two_longest_strides(outputs)
         jumped = longest > 128 * (second + last_place + epsilon(precision))  # A heuristic.
@@ -55,7 +55,7 @@ def output_noise(subject: Subject, rng: np.random.Generator) -> OutputNoise:
     return OutputNoise(found, np.maximum(rms(found, 0), last_place / 3), rms(np.array(moves), 0))
 
 
-def _fourth_differences(line: Floats) -> Floats:
+def fourth_differences(line: Floats) -> Floats:
     """Of the changes from the first point, so that a large constant adds no rounding here."""
     weights = np.diff(np.eye(len(line)), 4, axis=0)
     return finite(np.tensordot(weights[:, 1:], line[1:] - line[0], 1))
@@ -173,7 +173,7 @@ def _gradient(
     cancelled = np.where(np.abs(values) < full_size / 64, 16 * epsilon(precision) * full_size, 0)
     # Bends and kinks also show on the long lines, so these count only up to what a sum can lose.
     most = values.shape[1] * rms(np.where(jumps, 0, change), 1)[:, None]
-    differences = np.concatenate([_fourth_differences(line) for line in lines])
+    differences = np.concatenate([fourth_differences(line) for line in lines])
     # A stride redoes only some of the roundings, so only part of the differences' gain is undone.
     shaken = np.clip(differences, -most, most) / 2
 

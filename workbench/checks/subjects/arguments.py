@@ -1,12 +1,18 @@
 """An argument of the function under test, ready to be placed on any device in any dtype."""
 
+import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from workbench.backends.protocol import HostDType
+from workbench.frameworks.calls import dotted
 from workbench.frameworks.protocol import Framework
+
+NAMES_OFFERED = 5  # In a message, of the hundreds that a model may have.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +25,7 @@ class Argument:
     is_checked: bool = False
     device: str = "cpu"
     requires_grad: bool | None = None  # As it came. None for an array that has no such flag.
+    is_left_out: bool = False  # By `wrt`.
     # "found" is a buffer, or a tensor that the function closes over.
     role: Literal["input", "parameter", "found", "upstream"] = "input"
 
@@ -48,3 +55,26 @@ class Argument:
             value = value.astype(value.dtype if dtype is None else dtype, order="C", copy=False)
             value = value.astype(np.float64) if widen else value
         return replace(self, value=value, device=device or self.device)
+
+
+def chosen(arguments: Sequence[Argument], patterns: Sequence[str]) -> list[Argument]:
+    """Only those that a glob names are checked, whether or not they require grad."""
+    names = [each.name for each in arguments if each.has_gradient]
+    for pattern in patterns:
+        if not any(_matches(name, pattern) for name in names):
+            nearest = difflib.get_close_matches(pattern, names, NAMES_OFFERED, cutoff=0)
+            raise ValueError(
+                f"gradcheck: wrt={pattern!r} names no float input and no parameter that requires "
+                f"grad. There are {len(names)}, such as {', '.join(nearest) or 'none'}"
+            )
+    wanted = [x.has_gradient and any(_matches(x.name, p) for p in patterns) for x in arguments]
+    return [
+        replace(each, is_checked=is_wanted, is_left_out=not is_wanted)
+        for each, is_wanted in zip(arguments, wanted, strict=True)
+    ]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """A module's path names all that is in it, and params['w'] may be spelt so or as params.w."""
+    globs = (pattern, dotted(pattern), f"{dotted(pattern)}.*")
+    return any(fnmatchcase(spelling, glob) for spelling in (name, dotted(name)) for glob in globs)

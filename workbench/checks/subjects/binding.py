@@ -14,10 +14,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from workbench.checks.subjects.arguments import Argument
+from workbench.checks.subjects.arguments import Argument, chosen
+from workbench.checks.subjects.meter import Meter
 from workbench.frameworks.calls import FlatCall, signature_of
 from workbench.frameworks.protocol import Framework
-from workbench.frameworks.surroundings import surroundings_of
+from workbench.frameworks.surroundings import Slot, surroundings_of
 
 
 class BoundFunction:
@@ -27,11 +28,15 @@ class BoundFunction:
         inputs: Sequence[Any],
         keywords: Mapping[str, Any],
         framework: Framework,
+        wrt: Sequence[str] | None,
+        meter: Meter,
     ) -> None:
+        self._meter = meter
         self.__name__, self._framework = _name_of(function), framework
         self._call = call = FlatCall(
             function, _unpacked(function, inputs, framework), keywords, framework
         )
+        self._run = framework.for_many_calls(call)
         self.arguments = _read_leaves(call, framework)
         self.surroundings = found = surroundings_of([function, *call.leaves], framework)
         modules = [slot.value for slot in found.modules if framework.registers(slot.value)]
@@ -43,6 +48,17 @@ class BoundFunction:
         for prefix, module in [("", call.owner), *zip(call.names, call.leaves, strict=True)]:
             if any(module is each for each in modules):
                 self._add_parameters(module, prefix)
+        if wrt is not None or not any(each.is_checked for each in self.arguments):
+            # In gradcheck(lambda ids: model(ids).loss, ids), only the model can be meant.
+            models = _outermost(found.modules, framework)
+            for name, module, _ in models:
+                self._add_parameters(module, name if len(models) > 1 else "")
+        self.has_parameters = any(
+            each.role == "parameter" and each.is_checked for each in self.arguments
+        )
+        leaves = zip(self.arguments, call.is_nested, strict=False)
+        self.nested_count = sum(each.is_checked and is_nested for each, is_nested in leaves)
+        self.arguments = self.arguments if wrt is None else chosen(self.arguments, wrt)
         loose = found.tensors if framework.needs_stand_ins else []
         for slot in (*(slot for _, slot in found.members), *loose):
             if id(slot.value) not in self._positions:
@@ -67,12 +83,13 @@ class BoundFunction:
 
     def __call__(self, *arguments: Any) -> Any:
         """Only within `lent`."""
+        self._meter.tick()
         self._put_back()  # Whatever the previous call left behind is forgotten.
         for register, (name, x, _) in self.surroundings.members:
             if id(x) in self._positions:
                 register[name] = arguments[self._positions[id(x)]]
         self._stand_ins.update({key: arguments[self._positions[key]] for key in self._loose})
-        return self._call(*arguments[: len(self._call.leaves)])
+        return self._run(*arguments[: len(self._call.leaves)])
 
     @contextmanager
     def lent(self) -> Iterator[None]:
@@ -112,6 +129,15 @@ class _ModuleState:
             if len(mapping) > len(saved):
                 for name in mapping.keys() - saved.keys():
                     del mapping[name]
+
+
+def _outermost(modules: Sequence[Slot], framework: Framework) -> list[Slot]:
+    lending = [slot for slot in modules if framework.registers(slot.value)]
+    below = (list(framework.named_modules(slot.value))[1:] for slot in lending)
+    inner = {id(module) for each in below for _, module in each}
+    return [
+        s for s in lending if id(s.value) not in inner and list(framework.named_parameters(s.value))
+    ]
 
 
 def _name_of(function: Callable[..., Any]) -> str:

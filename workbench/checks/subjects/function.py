@@ -43,6 +43,13 @@ class FunctionSubject(Subject):
         if device != "cpu" or framework.is_slow_per_op or one_by_one > 2 * self.element_budget:
             self.element_budget, self.sample_size = 32, 8
 
+    def calls_one_by_one(self) -> int:
+        """About how many calls it takes to probe each input by itself, here and in float64."""
+        sizes = [x.values.size for x in self.inputs]
+        probes = [n if n <= self.element_budget else self.sample_size + 8 for n in sizes]
+        # Twelve for a probe, six probes' worth for an input's ladders, and fifty for the noise.
+        return 2 * (sum(12 * (count + 6) for count in probes) + 50)
+
     @contextmanager
     def _computing(self) -> Iterator[Any]:
         lifting = self.framework.lifting_casts() if self.lifts_casts else nullcontext(())
@@ -174,7 +181,8 @@ class FunctionSubject(Subject):
             arguments = self._arguments_with(changed)
             for i, argument in enumerate(self.arguments):
                 if argument.is_array:
-                    arguments[i] = trace.input(argument.name, arguments[i], argument.is_tracked)
+                    roles = argument.is_tracked, argument.role == "parameter"
+                    arguments[i] = trace.input(argument.name, arguments[i], *roles)
             trace.close(trace.watch(self.run, arguments))
             if upstream is not None:
                 trace.backward(self.shaped_as_outputs(upstream))

@@ -12,6 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.protocol import DeviceUnavailableError
+from workbench.frameworks.calls import dotted
+from workbench.frameworks.jax import modules
+from workbench.frameworks.jax.interpreter import concrete
+from workbench.frameworks.jax.reuse import Reusing
+from workbench.frameworks.jax.trace import JaxTrace, device_name, device_of, value_of
 from workbench.frameworks.protocol import (
     FLOAT_NAMES,
     Facts,
@@ -21,13 +26,17 @@ from workbench.frameworks.protocol import (
     Run,
     Survey,
 )
-from workbench.frameworks.trace import Trace
-from workbench.frameworks.values import HostCopy, Value
+from workbench.frameworks.values import Value
 
 
 class Jax(Framework):
     name, converter = "JAX", ("jax.numpy", "asarray")
     is_slow_per_op = True
+    how_to_get_a_graph = (
+        "JAX keeps none, so pass the function and its inputs, as in record(f, x), and compute the "
+        "output from them without stop_gradient"
+    )
+    is_module, device_name = staticmethod(modules.is_module), staticmethod(device_name)
 
     def is_tensor(self, x: Any) -> bool:
         return issubclass(type(x), jax.Array | jax.core.Tracer)
@@ -45,15 +54,15 @@ class Jax(Framework):
     def flatten(self, tree: Any) -> Flattened:
         named, structure = jax.tree_util.tree_flatten_with_path(tree)
         paths = [jax.tree_util.keystr(path) for path, _ in named]
+        if self.is_module(tree):  # Flax's NNX keeps each weight in a box.
+            paths = [path.removesuffix(".value") for path in paths]
         return Flattened(paths, [leaf for _, leaf in named], structure.unflatten)
 
     def describe(self, x: Any) -> Facts:
-        is_placed = self.is_tensor(x) and not (isinstance(x, jax.core.Tracer) or x.is_deleted())
-        device = min(x.devices(), key=lambda each: each.id) if is_placed else jax.local_devices()[0]
-        return Facts(tuple(x.shape), x.dtype.name, self.device_name(device))
+        return Facts(tuple(x.shape), x.dtype.name, device_of(x))
 
     def value(self, x: Any) -> Value:
-        return HostCopy.of(x.shape, x.dtype.name, self.describe(x).device, np.asarray(x))
+        return value_of(concrete(x))
 
     def to_host(self, name: str, x: Any) -> NDArray[Any]:
         if isinstance(x, jax.core.Tracer):
@@ -71,8 +80,28 @@ class Jax(Framework):
     def from_host(self, values: NDArray[Any], device: str | None = None) -> Any:
         return jax.device_put(values, _device(device) if device else None)
 
+    def dtype_name(self, dtype: Any) -> str:
+        return str(jnp.dtype(getattr(dtype, "name", dtype)).name)
+
+    def moved(self, x: Any, device: str | None, dtype: str | None) -> Any:
+        def move(leaf: Any) -> Any:
+            if not self.is_array(leaf):
+                return leaf
+            leaf = jax.device_put(leaf, _device(device) if device else None)
+            return leaf.astype(dtype) if dtype and self.is_float(leaf) else leaf
+
+        return jax.tree_util.tree_map(move, x)
+
     def was_written(self, copy: Any, original: Any) -> bool:
         return False
+
+    def named_modules(self, module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        return modules.named_modules(module, prefix, set())
+
+    def named_parameters(self, module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        paths, leaves, _ = self.flatten(module)
+        named = zip(paths, leaves, strict=True)
+        return ((dotted(prefix + path), x) for path, x in named if self.is_float(x))
 
     def draws_by_dtype(self, run: Run, arguments: Callable[[], list[Any]]) -> bool:
         given = arguments()
@@ -99,14 +128,12 @@ class Jax(Framework):
     def all_devices(self) -> list[str]:
         return list(dict.fromkeys(["cpu", self.device_name(jax.local_devices()[0])]))
 
-    def device_name(self, device: Any) -> str:
-        if isinstance(device, jax.Device):
-            device = f"{device.platform}:{jax.local_devices(backend=device.platform).index(device)}"
-        return str(device).removesuffix(":0")
-
     def computing(self, has_float64: bool = False) -> AbstractContextManager[object]:
         """64-bit types for this thread and this block only."""
         return jax.enable_x64(True) if has_float64 else nullcontext()
+
+    def for_many_calls(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return Reusing(function)
 
     def vjp(
         self,
@@ -132,8 +159,8 @@ class Jax(Framework):
             dtypes.update(_dtypes_after(jaxpr, jaxpr.invars))
         return Survey({dtype.name for dtype in dtypes})
 
-    def trace(self) -> Trace:
-        raise NotImplementedError("record: JAX functions cannot be recorded")
+    def trace(self) -> JaxTrace:
+        return JaxTrace()
 
 
 def _device(name: str) -> Any:

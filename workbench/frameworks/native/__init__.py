@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,14 @@ class Native(Framework):
 
     def from_data(self, values: NDArray[Any]) -> Tensor:
         return tensor(values)
+
+    def moved(self, x: Any, device: str | None, dtype: str | None) -> Any:
+        if is_module(x):
+            return deepcopy(x).to(device=device, dtype=dtype)
+        x = x if self.is_tensor(x) else tensor(x, device="cpu" if device else None)
+        copy = x.detach().to(device=device, dtype=dtype if self.is_float(x) else None)
+        copy.name = x.name
+        return copy.requires_grad_(x.requires_grad)
 
     def joined(self, tensors: Sequence[Tensor]) -> NDArray[np.float64]:
         """They are joined on the device, since each read from it is slow."""

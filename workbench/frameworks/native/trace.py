@@ -16,7 +16,16 @@ from workbench.backends.protocol import Array, Backend
 from workbench.basics.trees import leaves
 from workbench.frameworks.native.rules import Rules
 from workbench.frameworks.places import Locator, Place, Visit
-from workbench.frameworks.trace import Operand, Output, Port, Step, Trace, op_name, plain
+from workbench.frameworks.trace import (
+    Operand,
+    Output,
+    Port,
+    Step,
+    Trace,
+    only_outputs,
+    op_name,
+    plain,
+)
 from workbench.frameworks.values import RELEASED, Value, dtype_name
 from workbench.nn.modules.calls import calls_ending_at
 from workbench.nn.modules.module import Module
@@ -60,12 +69,13 @@ class NativeTrace(Trace):
         node = next((y._node for y in outputs if y._node and y._node.serial_number > first), None)
         if node is not None:
             step, node.kept_inputs = self._step(node), kept
-            step.place, step.run = place, node.run_again
+            is_linked = [y._node is node for y in outputs]
+            step.place, step.run = place, only_outputs(node.run_again, is_linked, is_tensor)
             named = zip(operands, step.rule.input_names, strict=False)
             step.operands = [operand._replace(name=name) for operand, name in named]
             if isinstance(node, FunctionNode):
                 ctx = [] if op.setup_context else [FunctionCtx((True,) * len(inputs))]
-                step.run_inside = partial(op.forward, *ctx)
+                step.run_inside = only_outputs(partial(op.forward, *ctx), is_linked, is_tensor)
             for index, y in enumerate(outputs):
                 step.fill(index, value=self._value(y))
             self.steps.append(step)

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any
 
@@ -68,6 +69,17 @@ class PyTorch(Framework):
 
     def from_host(self, values: NDArray[Any], device: str | None = None) -> Any:
         return torch.from_numpy(values).to(device or "cpu")
+
+    def dtype_name(self, dtype: Any) -> str:
+        return dtype_name(dtype) if isinstance(dtype, torch.dtype) else super().dtype_name(dtype)
+
+    def moved(self, x: Any, device: str | None, dtype: str | None) -> Any:
+        wanted = dtype and getattr(torch, dtype)
+        if is_module(x):
+            return deepcopy(x).to(device=device, dtype=wanted)
+        x = x if is_tensor(x) else self.from_data(x)
+        copy = x.detach().to(device=device, dtype=wanted if self.is_float(x) else None)
+        return self.leaf(copy, x.requires_grad)
 
     def joined(self, tensors: Sequence[Any]) -> NDArray[np.float64]:
         flat = [y.detach().reshape(-1) for y in tensors]

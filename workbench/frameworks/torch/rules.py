@@ -4,13 +4,12 @@ import functools
 import inspect
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import torch
 
-import workbench.nn.functional  # noqa: F401  # It defines some of the ops whose formulas we borrow.
-from workbench.autograd.op import Op
+from workbench.frameworks.formulas import first_paragraph, our_formulas
 from workbench.frameworks.places import source_of
 from workbench.frameworks.trace import Rule, Step, op_name
 from workbench.frameworks.values import Value
@@ -74,10 +73,11 @@ def describe_rule(step: Step) -> None:
     """Give the step its rule, and the settings that its formula needs."""
     node, settings, op = step.node, step.settings, op_name(step.name)
     if function := getattr(node, "_forward_cls", None):
-        formula = inspect.cleandoc(function.__doc__ or "").partition("\n\n")[0]
+        formula = first_paragraph(function.__doc__)
         tensors = tuple(each.name for each in step.operands if isinstance(each.value, Value))
         names = tensors if len(tensors) == len(step.edges) else ()
-        step.rule = Rule(formula, names, source_of(_backward_of(function)), is_custom=True)
+        backward = getattr(library_parts(function).get("info"), "_backward_fn", function.backward)
+        step.rule = Rule(formula, names, source_of(backward), is_custom=True)
         return
     names, _ = _WITH_A_NUMBER.get(step.name, (input_names(node), None))
     is_as_assumed = all(settings.get(name, usual) == usual for name, usual in _ASSUMED.items())
@@ -89,12 +89,11 @@ def describe_rule(step: Step) -> None:
         step.settings |= _reduction(node, op, settings)
 
 
-def _backward_of(function: Any) -> Any:
-    """For an op of torch.library, PyTorch makes a Function that calls the user's rule."""
-    if function.backward.__module__ != "torch._library.autograd":
-        return function.backward
-    info = inspect.getclosurevars(function.backward).nonlocals.get("info")
-    return getattr(info, "_backward_fn", None)
+def library_parts(function: Any) -> Mapping[str, Any]:
+    """For an op of torch.library, PyTorch makes a Function that closes over `op` and its `info`."""
+    if getattr(function.backward, "__module__", None) != "torch._library.autograd":
+        return {}
+    return inspect.getclosurevars(function.backward).nonlocals
 
 
 def input_names(node: Any) -> tuple[str, ...]:
@@ -121,17 +120,7 @@ def _names_in_schema(op: str, edges: int) -> tuple[str, ...]:
 
 @functools.cache
 def _formulas() -> dict[str, str]:
-    ours = {op.__name__: op.__doc__ or "" for op in _built_in_ops(Op)}
-    return _ONLY_IN_PYTORCH | {
-        theirs: inspect.cleandoc(ours[name]).partition("\n\n")[0]
-        for theirs, name in _OUR_NAMES.items()
-    }
-
-
-def _built_in_ops(base: type[Op]) -> Iterator[type[Op]]:
-    for op in base.__subclasses__():
-        if op.__module__.startswith("workbench."):
-            yield from (op, *_built_in_ops(op))
+    return _ONLY_IN_PYTORCH | {theirs: our_formulas()[name] for theirs, name in _OUR_NAMES.items()}
 
 
 def _reduction(node: Any, op: str, settings: Mapping[str, Any]) -> dict[str, object]:

@@ -18,7 +18,7 @@ from workbench.frameworks.torch.rules import describe_rule, is_leaf, padded
 from workbench.frameworks.torch.saved import read_saved
 from workbench.frameworks.torch.values import Copies, dtype_name
 from workbench.frameworks.torch.watching import Event, Watcher
-from workbench.frameworks.trace import LEAF, Operand, Output, Port, Step, Trace
+from workbench.frameworks.trace import LEAF, Operand, Output, Port, Step, Trace, only_outputs
 
 
 def is_module(x: object) -> bool:
@@ -88,7 +88,9 @@ class TorchTrace(Trace):
             first = next(iter(made))
             first.operands = event.operands
             if len(made) == 1:
-                first.run, first.run_inside = event.run, event.run_inside
+                kept = [node_of(y) is first.node for y in event.outputs]
+                first.run = only_outputs(event.run, kept, is_tensor)
+                first.run_inside = only_outputs(event.run_inside, kept, is_tensor)
             self.steps += made
         if constants or not event.outputs:
             outputs = [Output(_shape(y), None, self._copies.of(y)) for y in constants]

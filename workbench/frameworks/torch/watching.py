@@ -14,9 +14,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from workbench.basics import trees
-from workbench.frameworks.calls import parameter_names
+from workbench.frameworks.calls import parameter_names, takes_ctx
 from workbench.frameworks.places import Locator, Place
 from workbench.frameworks.torch.modes import intercepting_functions, is_tensor
+from workbench.frameworks.torch.rules import library_parts
 from workbench.frameworks.trace import Operand
 
 _T = torch.Tensor
@@ -107,12 +108,14 @@ class Watcher:
         if self._is_busy or torch._C._are_functorch_transforms_active():
             return apply(*args)
         self._settle()
-        takes_ctx = "setup_context" not in vars(function)
-        names = parameter_names(function.forward, len(args) + takes_ctx)[takes_ctx:]
+        schema = getattr(library_parts(function).get("op"), "_schema", None)
+        names = parameter_names(function.apply, len(args))
+        for position, declared in enumerate(schema.arguments[: len(args)] if schema else ()):
+            names[position] = declared.name
         event = self._begin(function.__name__, dict(zip(names, args, strict=True)))
         with self._busy():
             result = apply(*args)
-        ctx = (torch.autograd.function.FunctionCtx(),) * takes_ctx
+        ctx = (torch.autograd.function.FunctionCtx(),) * takes_ctx(function)
         outputs = trees.leaves(result, is_tensor)  # Its kernel may have written to any of them.
         run, inside = _again(function.apply, args, {}), _again(function.forward, (*ctx, *args), {})
         self._waiting.append(Event(*event[:3], outputs, outputs, run, inside))
