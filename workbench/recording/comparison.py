@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import difflib
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.basics.dtypes import DTypeLike
-from workbench.basics.placement import DeviceLike
-from workbench.frameworks.values import Value
-from workbench.nn.modules.module import Module
+from workbench.basics.trees import leaves, map_leaves
+from workbench.frameworks.isolation import isolated
+from workbench.frameworks.protocol import Framework
+from workbench.frameworks.surroundings import framework_for
+from workbench.frameworks.values import HostCopy, Value
 from workbench.recording.capture import record
-from workbench.recording.nodes import Mark, Node
+from workbench.recording.nodes import Link, Mark, Node
+from workbench.recording.pairing import counterparts
 from workbench.recording.recording import Recording
 from workbench.recording.summary import blocks, index_in_whole
-from workbench.tensors.creation import tensor
-from workbench.tensors.generator import default_generator
-from workbench.tensors.tensor import Tensor
+from workbench.recording.wording import counted
 
 # About half of each dtype's digits: more than rounding explains, in a well-conditioned function.
 TOLERANCES = {"bfloat16": 1e-1, "float16": 3e-2, "float32": 3e-4, "float64": 1e-8}
@@ -45,6 +42,8 @@ class Difference(NamedTuple):
             if math.isinf(self.error)
             else f"by {self.error:.2g} of its size"
         )
+        if (shapes := [each.shape for each in self.values])[0] != shapes[1]:
+            how = f"in shape, {shapes[0]} against {shapes[1]}"
         worst = f", most at {list(self.at)}" if self.at else ""
         return f"in the {self.phase} pass, the {self.what} of {self.node} differs {how}{worst}"
 
@@ -66,9 +65,10 @@ def compare(
     subject: Recording | Callable[..., Any],
     /,
     *inputs: object,
-    devices: Sequence[DeviceLike] | None = None,
-    dtypes: Sequence[DTypeLike] | None = None,
+    devices: Sequence[Any] | None = None,
+    dtypes: Sequence[Any] | None = None,
     tolerance: float | None = None,
+    kwargs: Mapping[str, object] | None = None,
 ) -> Comparison:
     """`compare(run, other_run)`, or `compare(f, *inputs)` with two `devices`, two `dtypes` or both.
 
@@ -78,8 +78,10 @@ def compare(
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"compare: tolerance must be 0 or more, got {tolerance}")
     if not isinstance(subject, Recording):
-        one, other = _record_twice(subject, inputs, devices, dtypes)
-    elif len(inputs) == 1 and isinstance(inputs[0], Recording) and not (devices or dtypes):
+        one, other = _record_twice(subject, inputs, kwargs, devices, dtypes)
+    elif (
+        len(inputs) == 1 and isinstance(inputs[0], Recording) and not (devices or dtypes or kwargs)
+    ):
         one, other = subject, inputs[0]
     else:
         raise TypeError(
@@ -89,9 +91,9 @@ def compare(
     if tolerance is None:
         tolerance = max(TOLERANCES.get(node.dtype, 0) for node in (*one.nodes, *other.nodes))
 
-    pairs = _counterparts(one.nodes, other.nodes)
-    differences = tuple(_differences(one.nodes, pairs))
-    if not differences:
+    pairs = counterparts(one.nodes, other.nodes)
+    differences = tuple(_differences(one, other, pairs))
+    if all(a.shape != b.shape for a, b in (each.values for each in differences)):
         raise ValueError(
             "compare: these recordings have no tensors in common. Record the same function on "
             "inputs of the same shapes, before backward() releases its values"
@@ -107,6 +109,17 @@ def compare(
             "culprit", "first divergence", f"First divergence: {diverging[0]}."
         )
     notes = [f"{sides[0]} against {sides[1]}: {verdict}.", *one.notes, *other.notes]
+    if unknown := _lacking_values(one, other, pairs, diverging[0] if diverging else None):
+        doubt = (
+            "the true first difference may come earlier" if diverging else "they may differ there"
+        )
+        notes.insert(
+            1,
+            f"The forward values of {counted(unknown, 'node')} were not kept, so {doubt}. "
+            "record(f, *inputs) keeps them all.",
+        )
+    if len(one.roots) != len(other.roots):
+        notes.append(f"There are {len(one.roots)} outputs against {len(other.roots)}.")
     if unmatched := len(one.nodes) + len(other.nodes) - 2 * len(pairs):
         notes.append(f"The graphs differ: nodes with no counterpart ({unmatched:,}) are left out.")
     kept = {each.name: getattr(one, each.name) for each in fields(Recording)}
@@ -117,8 +130,9 @@ def compare(
 def _record_twice(
     function: Callable[..., Any],
     inputs: Sequence[object],
-    devices: Sequence[DeviceLike] | None,
-    dtypes: Sequence[DTypeLike] | None,
+    kwargs: Mapping[str, object] | None,
+    devices: Sequence[Any] | None,
+    dtypes: Sequence[Any] | None,
 ) -> list[Recording]:
     given = [each for each in (devices, dtypes) if each is not None]
     if not callable(function):
@@ -130,28 +144,29 @@ def _record_twice(
             'compare: name two of something, as in devices=["cpu", "wgpu"] or '
             "dtypes=[wb.float32, wb.float64]"
         )
-    if not any(isinstance(x, Tensor | np.ndarray) for x in inputs):
+    framework = framework_for("compare", function, inputs, kwargs)
+    if not leaves(
+        [function, inputs, kwargs], lambda x: framework.is_array(x) or framework.holds(x)
+    ):
         raise TypeError(
-            "compare: there is no workbench tensor or NumPy array to move among the inputs. Pass "
-            "one, or make two recordings yourself and write compare(run, other)"
+            f"compare: there is no {framework.name} tensor or NumPy array to move among the "
+            "inputs. Pass one, or make two recordings yourself and write compare(run, other)"
         )
+    first, second = zip(devices or (None, None), dtypes or (None, None), strict=True)
+    with isolated():  # So that dropout drops the same elements in both.
+        one = _record_on(*first, framework, function, inputs, kwargs)
+    return [one, _record_on(*second, framework, function, inputs, kwargs)]
 
-    def moved(x: object, device: DeviceLike | None, dtype: DTypeLike | None) -> object:
-        x = tensor(x, device="cpu" if device else None) if isinstance(x, np.ndarray) else x
-        if not isinstance(x, Tensor):
-            return x
-        copy = x.detach().to(device=device, dtype=dtype if x.is_floating_point() else None)
-        copy.name = x.name
-        return copy.requires_grad_(x.requires_grad)
 
-    runs, random_state = [], default_generator.get_state()
-    for device, dtype in zip(devices or (None, None), dtypes or (None, None), strict=True):
-        default_generator.set_state(random_state)  # So that dropout drops the same elements.
-        there = function
-        if isinstance(function, Module):
-            there = deepcopy(function).to(device=device, dtype=dtype)
-        runs.append(record(there, *(moved(x, device, dtype) for x in inputs)))
-    return runs
+def _record_on(device: Any, dtype: Any, framework: Framework, *call: Any) -> Recording:
+    name = dtype and framework.dtype_name(dtype)
+    with framework.computing(has_float64=name == "float64"):
+        function, inputs, kwargs = map_leaves(
+            lambda x: framework.moved(x, device and framework.device_name(device), name),
+            call,
+            lambda x: framework.is_array(x) or framework.holds(x),
+        )
+        return record(function, *inputs, kwargs=kwargs)
 
 
 def _side(run: Recording) -> str:
@@ -159,37 +174,64 @@ def _side(run: Recording) -> str:
     return f"{node.device_label} {node.dtype}"
 
 
-def _counterparts(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, Node]:
-    """The graphs need not be equal: a narrow dtype, for one, can add casts."""
-    left, right = ([(node.name, node.shape) for node in side] for side in (ours, theirs))
-    if left == right:
-        return dict(enumerate(theirs))
-    matches = difflib.SequenceMatcher(None, left, right).get_matching_blocks()
-    return {a + at: theirs[b + at] for a, b, size in matches for at in range(size)}
+def _differences(one: Recording, other: Recording, pairs: dict[int, int]) -> Iterator[Difference]:
+    """Of the forward pass, and then of the backward pass, each in the order in which it ran."""
+    links = {
+        Link(a, i): Link(b, i) for a, b in pairs.items() for i in range(len(one.nodes[a].outputs))
+    }
+    links |= zip(one.roots, other.roots, strict=False)  # Whatever made them.
+    for (position, index), twin in sorted(links.items()):
+        node = one.nodes[position]
+        a, b = node.outputs[index].value, other.nodes[twin.node].outputs[twin.output].value
+        yield from _difference(
+            node, position, "forward", "value" if node.is_leaf else "output", a, b
+        )
+    for position, node in reversed(list(enumerate(one.nodes))):
+        if position in pairs:
+            for what, a, b in _gradients(node, other.nodes[pairs[position]], links):
+                yield from _difference(node, position, "backward", what, a, b)
+    # A weight that only one graph reaches gets no gradient in the other, which is one of zeros.
+    for side, (run, paired) in enumerate([(one, set(pairs)), (other, set(pairs.values()))]):
+        for position, node in enumerate(run.nodes):
+            if node.is_parameter and position not in paired and (grad := node.outputs[0].grad):
+                zeros = HostCopy.of(grad.shape, grad.dtype, grad.device, np.zeros((), np.float32))
+                at, values = (
+                    (one.roots[0].node, (zeros, grad)) if side else (position, (grad, zeros))
+                )
+                yield from _difference(node, at, "backward", "gradient", *values)
 
 
-def _differences(nodes: Sequence[Node], pairs: dict[int, Node]) -> Iterator[Difference]:
-    forward = (
-        (position, "forward", "value" if twin.is_leaf else "output", a.value, b.value)
-        for position, twin in pairs.items()
-        for a, b in zip(nodes[position].outputs, twin.outputs, strict=True)
-    )
-    backward = (
-        (position, "backward", what, a, b)
-        for position, twin in reversed(pairs.items())
-        for (what, a), (_, b) in zip(_gradients(nodes[position]), _gradients(twin), strict=False)
-    )
-    phase: Any
-    for position, phase, what, a, b in itertools.chain(forward, backward):
-        if a and b and a.shape == b.shape and not (a.released or b.released):
-            yield Difference(nodes[position].title, position, phase, what, *_error(a, b), (a, b))
-
-
-def _gradients(node: Node) -> list[tuple[str, Value | None]]:
+def _gradients(node: Node, twin: Node, links: dict[Link, Link]) -> Iterator[tuple[str, Any, Any]]:
     if node.is_leaf or not node.sent:
-        return [("gradient", output.grad) for output in node.outputs]
+        yield from (
+            ("gradient", a.grad, b.grad) for a, b in zip(node.outputs, twin.outputs, strict=True)
+        )
     names = node.input_names or [f"input {at}" for at in range(len(node.sent))]
-    return [(f"gradient for {name}", sent) for name, sent in zip(names, node.sent, strict=False)]
+    for at, (name, link, sent) in enumerate(zip(names, node.inputs, node.sent, strict=False)):
+        # In a * b and b * a, the gradient for one value leaves by different inputs.
+        fed = links.get(link) if link else None
+        is_in_place = fed is None or fed not in twin.inputs or twin.inputs[at:][:1] == (fed,)
+        theirs = twin.sent[at if is_in_place else twin.inputs.index(fed) :][:1]
+        if sent and theirs and theirs[0] and theirs[0].shape == sent.shape:
+            yield f"gradient for {name}", sent, theirs[0]
+
+
+def _difference(
+    node: Node, position: int, phase: Any, what: str, a: Value | None, b: Value | None
+) -> Iterator[Difference]:
+    if a and b and not (a.released or b.released):
+        error, at = _error(a, b) if a.shape == b.shape else (math.inf, ())
+        yield Difference(node.title, position, phase, what, error, at, (a, b))
+
+
+def _lacking_values(
+    one: Recording, other: Recording, pairs: dict[int, int], first: Difference | None
+) -> int:
+    """How many paired nodes could not be compared going forward, before the first divergence."""
+    end = first.position if first and first.phase == "forward" else len(one.nodes)
+    twins = ((one.nodes[a], other.nodes[b]) for a, b in pairs.items() if a < end)
+    outputs = ([*node.outputs, *twin.outputs] for node, twin in twins)
+    return sum(any(y.value is None or y.value.released for y in each) for each in outputs)
 
 
 def _error(a: Value, b: Value) -> tuple[float, tuple[int, ...]]:

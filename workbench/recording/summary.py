@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from workbench.backends.protocol import Shape, Spans
 from workbench.frameworks.values import Value
 
-BLOCK_SIZE = 2**20
-BINS = 32
+BLOCK_SIZE = 2**20  # 8 MB in float64: few reads from a device, and little memory.
+BINS = 32  # The histogram is drawn about 100 pixels wide.
 
 
 @dataclass
@@ -79,6 +79,14 @@ def largest_magnitude(value: Value) -> float:
     """Inf if any element is NaN or Inf."""
     peaks = (float(np.abs(value.read(spans)).max()) for spans in blocks(value.shape))
     return max((math.inf if math.isnan(peak) else peak for peak in peaks), default=0.0)
+
+
+def root_mean_square(value: Value) -> float:
+    """NaN if any element is NaN or Inf."""
+    if not 0 < (peak := largest_magnitude(value)) < math.inf:
+        return math.nan if peak else 0.0
+    scaled = (value.read(spans).astype(np.float64) / peak for spans in blocks(value.shape))
+    return peak * math.sqrt(sum(np.vdot(block, block) for block in scaled) / value.size)
 
 
 def blocks(shape: Shape) -> Iterator[Spans]:

@@ -1,0 +1,68 @@
+"""Which node of one recording answers to which of another.
+
+The graphs need not be equal: a narrow dtype can add casts, and a kernel replaces many nodes.
+"""
+
+import difflib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from workbench.frameworks.trace import op_name
+from workbench.recording.nodes import Node
+
+
+def counterparts(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]:
+    """By position, in our order. Leaves go by name, and ops by the leaves that they depend on."""
+    pairs = _leaves(ours, theirs)
+    ours_of = {other: own for own, other in pairs.items()}
+    left, right = _op_keys(ours, {at: at for at in pairs}), _op_keys(theirs, ours_of)
+    return dict(sorted((pairs | _in_sequence(left, right)).items()))
+
+
+def _leaves(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]:
+    pairs: dict[int, int] = {}
+
+    def unpaired() -> list[dict[int, Node]]:
+        sides = (ours, set(pairs)), (theirs, set(pairs.values()))
+        return [
+            {at: n for at, n in enumerate(nodes) if n.is_leaf and at not in used}
+            for nodes, used in sides
+        ]
+
+    # Two copies of a model differ in the variable that begins their parameters' names.
+    for name in (lambda n: n.label, lambda n: n.label.partition(".")[2] * n.is_parameter):
+        left, right = (_by_unique(name, leaves) for leaves in unpaired())
+        pairs |= {left[key]: right[key] for key in left.keys() & right.keys()}
+    # What is left may have been renamed. If one side has more, order cannot tell which.
+    rest = [{at: node.shape for at, node in leaves.items()} for leaves in unpaired()]
+    counts = [Counter(shapes.values()) for shapes in rest]
+    sure = [{at: s for at, s in shapes.items() if counts[0][s] == counts[1][s]} for shapes in rest]
+    return pairs | _in_sequence(*sure)
+
+
+def _by_unique(name: Callable[[Node], str], leaves: dict[int, Node]) -> dict[object, int]:
+    counts = Counter(map(name, leaves.values()))
+    return {(name(n), n.shape): at for at, n in leaves.items() if name(n) and counts[name(n)] == 1}
+
+
+def _op_keys(nodes: Sequence[Node], paired_leaves: dict[int, int]) -> dict[int, object]:
+    """A set of paired leaves is held as the bits of an integer."""
+    bits = {leaf: 1 << rank for rank, leaf in enumerate(sorted(paired_leaves.values()))}
+    depends: list[int] = []
+    for at, node in enumerate(nodes):
+        depends.append(bits[paired_leaves[at]] if at in paired_leaves else 0)
+        for link in filter(None, node.inputs):
+            depends[at] |= depends[link.node]
+    return {
+        at: (op_name(node.name), node.shape, depends[at])
+        for at, node in enumerate(nodes)
+        if not node.is_leaf and depends[at]
+    }
+
+
+def _in_sequence(left: Mapping[int, object], right: Mapping[int, object]) -> dict[int, int]:
+    ours, theirs, keys = list(left), list(right), [list(side.values()) for side in (left, right)]
+    if keys[0] == keys[1]:
+        return dict(zip(ours, theirs, strict=True))
+    blocks = difflib.SequenceMatcher(None, keys[0], keys[1]).get_matching_blocks()
+    return {ours[a + at]: theirs[b + at] for a, b, size in blocks for at in range(size)}
