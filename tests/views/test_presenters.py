@@ -53,7 +53,7 @@ def test_a_huge_tensor_is_never_sent_whole():
 def test_a_slice_outside_the_tensor_is_refused(spans):
     presenter = presenter_for(wb.tensor(DATA, requires_grad=True))
     with pytest.raises(IndexError, match=r"shape \(4, 5, 6\)"):
-        fetch(presenter, presenter.scene["nodes"][0]["value"]["tensor"], spans)
+        fetch(presenter, presenter.scene["tensors"][0]["tensor"], spans)
 
 
 def test_a_scene_says_who_shares_which_storage():

@@ -2,6 +2,7 @@
 
 import { html } from "./dom";
 import { graphView } from "./graph/view";
+import { modelView } from "./model/view";
 import { ReportView } from "./report/view";
 import type { Scene } from "./scene";
 import type { Transport } from "./transport";
@@ -39,7 +40,9 @@ export function mount(
       root.replaceChildren(
         scene.kind === "values"
           ? valuesView(scene, transport, current.signal)
-          : graphView(scene, transport, current.signal),
+          : scene.kind === "model"
+            ? modelView(scene, transport, current.signal)
+            : graphView(scene, transport, current.signal),
       );
     }
   };

@@ -1,6 +1,6 @@
 /** What the views draw, as plain data. workbench/views/*_presenter.py writes it. */
 
-export type Scene = GraphScene | ReportScene | ValuesScene;
+export type Scene = GraphScene | ReportScene | ValuesScene | ModelScene;
 
 /** A tensor whose elements are still with the host. */
 export interface TensorRef {
@@ -15,6 +15,32 @@ export interface ValuesScene {
   title: string;
   headline: string;
   tensors: NamedTensor[];
+}
+
+export interface ModelScene {
+  kind: "model";
+  title: string;
+  headline: string;
+  notes: string[];
+  /** False in JAX, where an array has no `.grad`. */
+  has_gradients: boolean;
+  modules: { name: string; kind: string; parameters: Parameter[] }[];
+}
+
+export interface Parameter {
+  path: string;
+  name: string;
+  /** Null for a lazy parameter, which has no value either. */
+  shape: number[] | null;
+  is_frozen: boolean;
+  value: Measured | null;
+  grad: Measured | null;
+}
+
+export interface Measured {
+  tensor: TensorRef;
+  rms: number | null;
+  is_finite: boolean;
 }
 
 export interface GraphScene {
@@ -201,6 +227,7 @@ export interface Diagnosis {
   kind: string;
   message: string;
   node: string | null;
+  module: string | null;
   source: Code | null;
   evidence: Scatter | Tables | null;
 }

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from workbench.basics.trees import leaves
 from workbench.checks.report import Report
-from workbench.frameworks import owner_of
-from workbench.recording import LayoutError, Recording
+from workbench.frameworks import NATIVE, framework_of, owner_of
+from workbench.frameworks.numpy import NUMPY
+from workbench.recording import LayoutError, Recording, record
 from workbench.recording.capture import Capture
 from workbench.recording.drawing.layout import require_drawable
+from workbench.recording.names import name_of
 from workbench.views.assets import AssetsMissingError
 from workbench.views.graph_presenter import GraphPresenter
+from workbench.views.model_presenter import ModelPresenter
 from workbench.views.presenter import Presenter
 from workbench.views.report_presenter import ReportPresenter
+from workbench.views.values_presenter import ValuesPresenter
 
 if TYPE_CHECKING:
     from workbench.views.widget import View
@@ -21,28 +26,49 @@ if TYPE_CHECKING:
 MOST_NODES_RUN_AT_ONCE = 20_000  # A larger graph is drawn first, and backward waits for a step.
 
 
-def show(subject: Any, /) -> View:
-    """A widget for exploring the graph behind a tensor, a recording, or a gradient check."""
+def show(subject: Any, /, *inputs: object, **options: Any) -> View:
+    """A widget for the graph behind a tensor, for a recording, or for a gradient check.
+
+    A tensor with no graph behind it shows its values and its gradient, and a model its parameters.
+    `show(f, *inputs)` is short for `show(record(f, *inputs))`, and takes the same options.
+    """
     from workbench.views.widget import View  # Here, so that presenters can be used without Jupyter.
 
-    return View(presenter_for(subject))
+    return View(
+        presenter_for(record(subject, *inputs, **options) if inputs or options else subject)
+    )
 
 
-def presenter_for(subject: Any) -> Presenter:
+def presenter_for(subject: Any, name: str = "") -> Presenter:
     if isinstance(subject, Report):
         return ReportPresenter(subject)
     if isinstance(subject, Recording):
         return GraphPresenter(subject)
-    if not callable(subject) and (owner_of(subject) or isinstance(subject, tuple | list)):
+    if NUMPY.is_tensor(subject):
+        return ValuesPresenter(name or name_of(subject, NUMPY) or "Array", subject, NUMPY)
+    fields = subject if owner_of(subject) else NATIVE.fields_of(subject)
+    framework = framework_of("show", fields)
+    if framework is None or (callable(subject) and not framework.is_module(subject)):
+        raise TypeError(
+            "show: expected a tensor, a model, a recording or a report, got "
+            f"{type(subject).__name__}. {_advice_on(subject)}"
+        )
+    if any(framework.describe(x).node for x in leaves(fields, framework.is_tensor)):
         capture = Capture(subject)
         require_drawable(capture.node_count)  # Before work that could take long.
         if capture.node_count > MOST_NODES_RUN_AT_ONCE:
             return GraphPresenter(capture.recording(backward=False), "", capture.recording)
         return GraphPresenter(capture.recording())
-    raise TypeError(
-        f"show: expected a workbench or PyTorch tensor, a recording or a report, got "
-        f"{type(subject).__name__}. For a function, write wb.show(wb.record(f, *inputs))"
-    )
+    name = name or name_of(subject, framework)
+    if framework.is_tensor(subject):
+        return ValuesPresenter(name or "Tensor", subject, framework)
+    return ModelPresenter(name, fields, framework)
+
+
+def _advice_on(subject: object) -> str:
+    if subject is None:
+        return "A .grad is None until backward() has run, and again after zero_grad()"
+    return "For a function, write wb.show(f, *inputs), or wb.show(wb.record(f, *inputs))"
 
 
 def mimebundle(subject: Recording | Report, **kwargs: Any) -> Any:

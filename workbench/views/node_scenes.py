@@ -84,7 +84,8 @@ class NodeScenes:
     def _differences(self) -> dict[int, list[Difference]]:
         found: dict[int, list[Difference]] = {}
         for each in self._run.differences if isinstance(self._run, Comparison) else ():
-            found.setdefault(each.position, []).append(each)
+            if each.values[0].shape == each.values[1].shape:  # Else only the mark can show it.
+                found.setdefault(each.position, []).append(each)
         return found
 
     def _held(self, holder: Holder, value: Value) -> Json:

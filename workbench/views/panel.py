@@ -10,11 +10,9 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import JSON
 
-from workbench.frameworks import owner_of
 from workbench.views.display import presenter_for
 from workbench.views.export import page_for
 from workbench.views.presenter import Json
-from workbench.views.values_presenter import ValuesPresenter
 from workbench.views.variables import describe_variables
 from workbench.views.widget import View, find_view
 
@@ -53,11 +51,4 @@ def _serve(request: Json, namespace: Json) -> object:
 def _open(name: str, namespace: Json) -> View:
     if name not in namespace:
         raise LookupError(f"The kernel has no variable {name}. Run the cell that makes it.")
-    subject = namespace[name]
-    if (
-        (owner := owner_of(subject))
-        and owner.is_tensor(subject)
-        and not owner.describe(subject).node
-    ):
-        return View(ValuesPresenter(name, subject, owner))
-    return View(presenter_for(subject))
+    return View(presenter_for(namespace[name], name))

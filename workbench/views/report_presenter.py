@@ -16,13 +16,15 @@ from workbench.checks.report import (
 )
 from workbench.checks.table import tally
 from workbench.recording import LayoutError, Value
-from workbench.recording.wording import device_label
+from workbench.recording.wording import device_label, one_line
 from workbench.views.graph_presenter import GraphPresenter
 from workbench.views.kernel import source_line
 from workbench.views.presenter import Json, Presenter, Reply, finite_or_none
 from workbench.views.report_evidence import evidence_scene
 from workbench.views.report_grid import arrange, sentences
 from workbench.views.report_picture import draw_report
+
+LONGEST_PATH = 120  # Of a module. A longer one would fill a line of the card.
 
 
 class ReportPresenter(Presenter):
@@ -86,21 +88,23 @@ class ReportPresenter(Presenter):
 
     def _reference(self, reference: Reference, row: Row) -> Json:
         is_software = row.is_software and reference.device == row.device
+        worst = reference.worst
         return {
             "name": f"{device_label(reference.device, is_software)} {reference.dtype}",
             "decided": reference is row.decided_by,
             "comparisons": [
-                self._comparison(each) | {"worst": each is reference.worst}
-                for each in reference.comparisons
+                self._comparison(each) | {"worst": each is worst} for each in reference.comparisons
             ],
         }
 
     def _comparison(self, comparison: Comparison) -> Json:
         measured = np.asarray(comparison.measured)
-        with np.errstate(invalid="ignore", over="ignore"):
-            difference = np.asarray(comparison.analytic - comparison.numeric)
-        sizes = np.where(measured & ~comparison.kinks, np.abs(difference), -1)
-        largest = np.unravel_index(sizes.argmax(), sizes.shape) if sizes.size else ()
+        difference, largest = comparison.numeric, (0,) * measured.ndim
+        if measured.any():  # Most of a model's parameters are checked along directions only.
+            with np.errstate(invalid="ignore", over="ignore"):
+                difference = np.asarray(comparison.analytic - comparison.numeric)
+            sizes = np.where(measured & ~comparison.kinks, np.abs(difference), -1)
+            largest = tuple(map(int, np.unravel_index(sizes.argmax(), sizes.shape)))
         ladder = zip(comparison.steps.tolist(), comparison.step_errors.tolist(), strict=True)
         return {
             "name": comparison.name,
@@ -112,7 +116,7 @@ class ReportPresenter(Presenter):
             "numeric": self._offer(Value.on_host(comparison.numeric), measured),
             "difference": self._offer(Value.on_host(difference), measured),
             "error_bar": self._offer(Value.on_host(comparison.error_bar), measured),
-            "largest_difference": [int(at) for at in largest],
+            "largest_difference": largest,
             "ladder": [
                 (step, error) for step, error in ladder if step > 0 and math.isfinite(step + error)
             ],
@@ -124,6 +128,7 @@ def _diagnosis(found: Diagnosis) -> Json:
         "kind": found.kind,
         "message": found.message,
         "node": found.node,
+        "module": found.module and one_line(found.module, LONGEST_PATH),
         "source": found.source and source_line(found.source),
         "evidence": found.evidence and evidence_scene(found.evidence),
     }

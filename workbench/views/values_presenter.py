@@ -8,13 +8,17 @@ from workbench.recording.wording import one_line
 from workbench.views.presenter import Presenter
 from workbench.views.variables import in_words
 
-LETTER_WIDTH = 7.5
+LETTER_WIDTH = 7.5  # A generous average, in pixels, for 13-pixel text.
 
 
 class ValuesPresenter(Presenter):
     def __init__(self, name: str, x: Any, framework: Framework) -> None:
         super().__init__()
         title = one_line(name)
+        if framework.describe(x).shape is None:
+            raise ValueError(
+                f"show: {title} is lazy or nested, so it has no table of values to show"
+            )
         grad = framework.gradient_of(x)
         tensors = {title: x} if grad is None else {title: x, f"{title}.grad": grad}
         self.scene = {

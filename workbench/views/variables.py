@@ -28,6 +28,8 @@ def _describe(value: Any) -> Json | None:
         facts = owner.describe(value)
         mark = facts.node or ("leaf" if facts.requires_grad else "")
         return {"group": "tensors", "mark": mark, "detail": in_words(facts)}
+    if owner:
+        return {"group": "models", "mark": "", "detail": type(value).__name__}
     if issubclass(type(value), Recording):
         return {"group": "recordings", "mark": "", "detail": value.headline}
     if issubclass(type(value), Report):

@@ -8,7 +8,7 @@ export type Session = NotebookPanel["sessionContext"];
 
 export interface Variable {
   name: string;
-  group: "tensors" | "recordings" | "reports";
+  group: "models" | "tensors" | "recordings" | "reports";
   /** A report's verdict, or a tensor's place in its graph. */
   mark: string;
   detail: string;

@@ -6,6 +6,7 @@ import type { Variable } from "./kernel";
 const HEADINGS: Record<Variable["group"], string> = {
   recordings: "Recordings",
   reports: "Reports",
+  models: "Models",
   tensors: "Tensors",
 };
 const SIGNS: Record<string, string> = { pass: "✓ ", fail: "✗ ", inconclusive: "? " };

@@ -2,7 +2,7 @@
 
 import { html, setChildren, type Child } from "../dom";
 import { count, scientific, sizeOf } from "../numbers";
-import { fact } from "../pieces";
+import { fact, faint } from "../pieces";
 import type { Comparison, Row } from "../scene";
 import { heatmap } from "../tensor/heatmap";
 import type { Transport } from "../transport";
@@ -43,6 +43,14 @@ function sideBySide(
   transport: Transport,
   signal: AbortSignal,
 ): HTMLElement {
+  if (comparison.measured === 0) {
+    return html(
+      "div",
+      {},
+      faint("It was checked along random directions that move all of its elements at once."),
+      heatmap([{ name: "analytic", tensor: comparison.analytic }], transport, signal),
+    );
+  }
   return heatmap(
     [
       { name: "analytic", tensor: comparison.analytic, scale: "gradient" },
@@ -72,7 +80,9 @@ export function detail(row: Row, transport: Transport, signal: AbortSignal): Chi
 
   const [input, inputChooser] = chooser(
     "gradient for",
-    decider.comparisons.map(({ name }) => name),
+    decider.comparisons.map(({ name, verdict }, _, all) =>
+      all.length > 1 && verdict !== row.verdict ? `${name} (${verdict})` : name,
+    ),
     decider.comparisons.findIndex(({ worst }) => worst),
   );
   const [reference, referenceChooser] = chooser(

@@ -1,7 +1,7 @@
 /** What is wrong, where, and the picture that bears it out. */
 
 import { html } from "../dom";
-import { faint, sourceLine } from "../pieces";
+import { fact, faint, sourceLine } from "../pieces";
 import type { Diagnosis } from "../scene";
 import { scatterPlot } from "./scatter";
 import { comparedTables } from "./tables";
@@ -18,7 +18,7 @@ const HEADINGS: Record<string, string> = {
   "forward-mismatch": "The value itself differs",
 };
 
-export function diagnosisCard({ kind, message, source, evidence }: Diagnosis): HTMLElement {
+export function diagnosisCard({ kind, message, module, source, evidence }: Diagnosis): HTMLElement {
   const words = html(
     "div",
     { class: "wb-finding" },
@@ -29,6 +29,7 @@ export function diagnosisCard({ kind, message, source, evidence }: Diagnosis): H
       html("code", { class: "wb-faint" }, kind),
     ),
     html("p", { class: "wb-message" }, message),
+    module !== null && html("p", {}, fact("in module", html("code", {}, module))),
     source && sourceLine(source),
     evidence && faint(evidence.caption),
   );
