@@ -6,7 +6,10 @@ import sys
 import workbench as wb
 
 ON_DEVICE = {
-    "cpu": ["var_std", "layers", "chain", "steps", "scaling", "startup", "first_picture"],
+    "cpu": [
+        *("var_std", "layers", "chain", "steps", "scaling", "startup"),
+        *("first_picture", "recording_cost"),
+    ],
     "wgpu": ["wgpu"],
     "cuda": ["var_std --device cuda"],
 }

@@ -244,7 +244,7 @@ def test_mistakes_name_their_cure(x):
     with pytest.raises(ValueError, match=r"upstream has shape \(2,\)"):
         wb.record(x * 2, upstream=[1, 2])
     with pytest.raises(TypeError, match="got dict"):
-        wb.record(lambda x: {"loss": x.sum()}, x)
+        wb.record(lambda x: {"loss": x.sum().item()}, x)
 
 
 def test_a_failing_function_leaves_no_hook_behind(x):

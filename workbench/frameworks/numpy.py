@@ -31,7 +31,7 @@ class NumPy(Framework):
         self._returns_several = False
 
     def is_tensor(self, x: object) -> bool:
-        return isinstance(x, np.ndarray | np.floating)
+        return issubclass(type(x), np.ndarray | np.floating)
 
     def is_float(self, x: Any) -> bool:
         return self.is_tensor(x) and x.dtype.kind == "f"

@@ -207,13 +207,23 @@ def _gradients(node: Node, twin: Node, links: dict[Link, Link]) -> Iterator[tupl
             ("gradient", a.grad, b.grad) for a, b in zip(node.outputs, twin.outputs, strict=True)
         )
     names = node.input_names or [f"input {at}" for at in range(len(node.sent))]
-    for at, (name, link, sent) in enumerate(zip(names, node.inputs, node.sent, strict=False)):
-        # In a * b and b * a, the gradient for one value leaves by different inputs.
-        fed = links.get(link) if link else None
-        is_in_place = fed is None or fed not in twin.inputs or twin.inputs[at:][:1] == (fed,)
-        theirs = twin.sent[at if is_in_place else twin.inputs.index(fed) :][:1]
-        if sent and theirs and theirs[0] and theirs[0].shape == sent.shape:
-            yield f"gradient for {name}", sent, theirs[0]
+    ours, theirs = dict(enumerate(node.sent)), dict(enumerate(twin.sent))
+    for at, place in _places_in_twin(node, twin, links).items():
+        a, b = ours.get(at), theirs.get(place)
+        if a and b and a.shape == b.shape:
+            yield f"gradient for {names[at]}", a, b
+
+
+def _places_in_twin(node: Node, twin: Node, links: dict[Link, Link]) -> dict[int, int]:
+    """In a * b and b * a, the gradient for one value leaves by different inputs."""
+    places: dict[int, int] = {}
+    free = dict(enumerate(twin.inputs))
+    for at, link in enumerate(node.inputs):
+        if link in links and (found := [k for k, fed in free.items() if fed == links[link]]):
+            places[at] = found[0]
+            del free[found[0]]
+    rest = [at for at in range(len(node.inputs)) if at not in places]
+    return dict(sorted((places | dict(zip(rest, free, strict=False))).items()))
 
 
 def _difference(

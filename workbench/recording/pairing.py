@@ -5,7 +5,7 @@ The graphs need not be equal: a narrow dtype can add casts, and a kernel replace
 
 import difflib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from workbench.frameworks.trace import op_name
 from workbench.recording.nodes import Node
@@ -16,7 +16,10 @@ def counterparts(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]
     pairs = _leaves(ours, theirs)
     ours_of = {other: own for own, other in pairs.items()}
     left, right = _op_keys(ours, {at: at for at in pairs}), _op_keys(theirs, ours_of)
-    return dict(sorted((pairs | _in_sequence(left, right)).items()))
+    # Branches may run in either order, so an op that is alone of its kind needs no sequence.
+    alone, others = _by_unique_key(left), _by_unique_key(right)
+    pairs |= {alone[key]: others[key] for key in alone.keys() & others.keys()}
+    return dict(sorted((_in_sequence(left, right) | pairs).items()))
 
 
 def _leaves(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]:
@@ -29,9 +32,11 @@ def _leaves(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]:
             for nodes, used in sides
         ]
 
-    # Two copies of a model differ in the variable that begins their parameters' names.
-    for name in (lambda n: n.label, lambda n: n.label.partition(".")[2] * n.is_parameter):
-        left, right = (_by_unique(name, leaves) for leaves in unpaired())
+    for name in (_label, _name_in_model):
+        left, right = (
+            _by_unique_key({at: (name(n), n.shape) for at, n in leaves.items() if name(n)})
+            for leaves in unpaired()
+        )
         pairs |= {left[key]: right[key] for key in left.keys() & right.keys()}
     # What is left may have been renamed. If one side has more, order cannot tell which.
     rest = [{at: node.shape for at, node in leaves.items()} for leaves in unpaired()]
@@ -40,9 +45,18 @@ def _leaves(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]:
     return pairs | _in_sequence(*sure)
 
 
-def _by_unique(name: Callable[[Node], str], leaves: dict[int, Node]) -> dict[object, int]:
-    counts = Counter(map(name, leaves.values()))
-    return {(name(n), n.shape): at for at, n in leaves.items() if name(n) and counts[name(n)] == 1}
+def _label(node: Node) -> str:
+    return node.label
+
+
+def _name_in_model(node: Node) -> str:
+    """Two copies of a model differ in the variable that begins their parameters' labels."""
+    return node.label.partition(".")[2] if node.is_parameter else ""
+
+
+def _by_unique_key(keys: Mapping[int, object]) -> dict[object, int]:
+    counts = Counter(keys.values())
+    return {key: at for at, key in keys.items() if counts[key] == 1}
 
 
 def _op_keys(nodes: Sequence[Node], paired_leaves: dict[int, int]) -> dict[int, object]:

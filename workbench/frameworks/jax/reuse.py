@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from statistics import median
 from typing import Any
 
 import jax
@@ -30,7 +31,7 @@ class Reusing:
         floats = {at: x for at, x in enumerate(arguments) if _is_float(x)}
         key = tuple(x.dtype for x in floats.values())
         times = self._times[key]
-        if len(times) == REAL_CALLS and key not in self._jaxprs and min(times) > SLOW:
+        if len(times) == REAL_CALLS and key not in self._jaxprs and median(times) > SLOW:
             self._jaxprs[key] = self._jaxpr(arguments, floats)
         if found := self._jaxprs.get(key):
             closed, structure = found

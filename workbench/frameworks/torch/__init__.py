@@ -1,6 +1,7 @@
 """PyTorch as a framework. Its functions, modules and custom rules run in PyTorch throughout."""
 
 import platform
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -50,7 +51,9 @@ class PyTorch(Framework):
         return Copies().of(x)
 
     def gradient_of(self, x: Any) -> Any:
-        return x.grad if node_of(x) is None or x.retains_grad else None
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # PyTorch warns where no gradient is kept.
+            return x.grad
 
     def to_host(self, name: str, x: Any) -> NDArray[Any]:
         if not is_tensor(x):
