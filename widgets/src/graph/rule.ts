@@ -73,7 +73,7 @@ export function ruleTools(node: GraphNode, { source, showGraph }: Inspection): H
     isLive && node.arriving.some(({ tensor }) => tensor) && differentiate,
     !isLive &&
       !!rule &&
-      html("span", { class: "wb-faint" }, "Checking it needs the live graph, in a notebook."),
+      html("span", { class: "wb-faint" }, "Only a live workbench graph can check it here."),
     code,
     outcome,
   );

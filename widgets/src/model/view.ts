@@ -32,7 +32,7 @@ function opened(
   const heading = html("header", { class: "wb-node-header" }, html("h3", {}, path));
   if (!value) return [heading, faint("It is lazy: it gets its values at the first call.")];
   if (value.tensor.released) return [heading, faint("Values of this kind cannot be shown.")];
-  const gradient = grad ? [{ name: "gradient", tensor: grad.tensor }] : [];
+  const gradient = grad ? [{ name: "gradient", tensor: grad.tensor, scale: "its own" }] : [];
   return [
     heading,
     heatmap([{ name: "value", tensor: value.tensor }, ...gradient], transport, signal),
