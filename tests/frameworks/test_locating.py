@@ -208,3 +208,47 @@ def test_a_cut_in_a_flax_model(jax):
     x = jax.numpy.ones(2)
     found = wb.gradcheck(jax.jit(Net().apply), Net().init(jax.random.key(0), x), x).diagnosis
     assert (found.module, found.source.text) == ("gate", "return x * jax.lax.stop_gradient(x)")
+
+
+def test_a_harmless_cut_is_not_blamed_for_a_later_one_that_spoils_its_gradient(lib):
+    def softmax(x):
+        powers = lib.ops.exp(x - lib.stop(x.max()))
+        total = lib.stop(powers.sum())
+        return powers / total
+
+    for seed in range(4):
+        found = wb.gradcheck(softmax, lib.array(normal(5)), seed=seed).diagnosis
+        assert found.source.text == "total = lib.stop(powers.sum())"
+
+
+def test_a_trip_through_numpy_is_told_from_a_number_that_is_only_logged(torch):
+    def f(x):
+        outside = x.detach().numpy()
+        x.abs().max().item()
+        return x + torch.from_numpy(np.sin(outside))
+
+    found = wb.gradcheck(f, torch.randn(5)).diagnosis
+    assert found.source.text == "outside = x.detach().numpy()"
+
+
+def test_a_detached_output_is_named_among_several(lib):
+    found = wb.gradcheck(lambda x: (x * 2, lib.stop(x * 3)), lib.array(normal(3))).diagnosis
+    assert found.message.startswith("Float output 2 of 2 depends on x")
+
+
+def test_a_path_starts_at_the_model_whatever_else_holds_it_and_whatever_self_is_called(eager):
+    nn, slip = eager.ops.nn, doubled_tanh(eager)
+
+    class Odd(nn.Module):
+        def forward(this, x):
+            return slip(x)
+
+    model = nn.Sequential(nn.Linear(3, 3), Odd())
+    holder = nn.Sequential(nn.Tanh(), nn.Tanh(), model)
+    assert wb.gradcheck(holder[2], eager.array(normal(2, 3))).diagnosis.module == "1"
+
+
+def test_in_a_model_that_is_all_the_librarys_the_line_is_the_modules_own(torch):
+    layer = torch.nn.Embedding(4, 3, scale_grad_by_freq=True)
+    found = wb.gradcheck(torch.nn.Sequential(layer), torch.tensor([1, 1, 2])).diagnosis
+    assert (found.module, "F.embedding" in found.source.text) == ("0", True)

@@ -146,3 +146,41 @@ def test_a_stale_view_and_a_lazy_parameter_do_no_harm(torch):
     view = presenter_for(row)
     assert shown(view, view.scene["tensors"][0]["tensor"]) == layer.weight[0].tolist()
     assert "lazy" in presenter_for(lazy).text().splitlines()[2]
+
+
+def test_a_lazy_model_gets_its_values_in_a_recording(torch):
+    run = wb.record(torch.nn.LazyLinear(3), torch.ones(2, 4))
+    assert sorted(node.shape for node in run.nodes if node.is_parameter) == [(3,), (3, 4)]
+
+
+def test_a_filled_mask_is_not_blamed_for_a_later_nan(eager):
+    def f(x):
+        weights = x.masked_fill(eager.ops.eye(2) > 0, -np.inf).softmax(-1)
+        return (weights - 0.5).log().sum()
+
+    assert wb.record(f, eager.array(normal(2, 2))).explain().node.startswith("LogBackward")
+
+
+def test_compare_finds_no_difference_in_the_order_of_branches_or_of_keys(lib):
+    def one(x):
+        double, triple = x * 2, x * 3
+        return {"a": lib.ops.sin(double) + lib.ops.cos(triple), "b": lib.ops.exp(x)}
+
+    def other(x):
+        triple, double = x * 3, x * 2
+        return {"b": lib.ops.exp(x), "a": lib.ops.cos(triple) + lib.ops.sin(double)}
+
+    x = lib.array(normal(4))
+    assert wb.compare(wb.record(one, x), wb.record(other, x)).first_divergence is None
+    wrong = wb.compare(wb.record(lambda x: x * 2 + 1, x), wb.record(lambda x: x * 3 + 1, x))
+    assert wrong.first_divergence.node.lower().startswith("mul")
+
+
+def test_compare_leaves_out_a_gradient_that_is_only_rounding(eager):
+    def attention(x, bias):
+        return (x @ (x + bias).T).softmax(-1)[:, 0].sum()
+
+    inputs = eager.array(normal(5, 3)), eager.array(normal(3))
+    both = wb.compare(attention, *inputs, dtypes=["float32", "float64"])
+    assert both.first_divergence is None
+    assert any("told from rounding" in note for note in both.notes)

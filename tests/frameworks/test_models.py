@@ -3,13 +3,14 @@
 import dataclasses
 import json
 import threading
+import types
 
 import numpy as np
 import pytest
 
 import workbench as wb
 from tests.checks.rules import normal, verdicts
-from tests.frameworks.dialects import counted, residual_net
+from tests.frameworks.dialects import counted, dialect, residual_net
 from workbench.checks.subjects import meter
 
 TABLE = None  # A global that a function under test reads.
@@ -215,3 +216,47 @@ def test_a_parameter_that_is_read_through_a_variable_is_still_the_one_checked(ea
     layer = Tied(3, 2, bias=False)
     alias = layer.weight
     assert verdicts(wb.gradcheck(layer, eager.array(normal(3)))) == {"x": "pass", "weight": "pass"}
+
+
+def test_a_pass_says_which_parameters_and_hooks_it_does_not_vouch_for(eager, x):
+    model = residual_net(eager.ops.nn, 1)
+    (row,) = wb.gradcheck(lambda x: model(x)["loss"], x).rows
+    assert row.notes[0].startswith("model.blocks.0.0.weight, like 3 more, was held fixed")
+    model.blocks[0][0].bias.register_hook(lambda g: 2 * g)
+    (row,) = wb.gradcheck(lambda x: model(x)["loss"], x, wrt="*").rows
+    assert len(row.comparisons) == 5
+    assert row.notes == ("model.blocks.0.0.bias has a gradient hook, which the check does not run",)
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (2, "fail")])
+def test_a_tensor_in_an_object_in_the_result_is_checked(lib, factor, verdict):
+    slip = off_by(lib, factor)
+
+    def f(x):
+        inner = types.SimpleNamespace(slipped=slip(x))
+        inner.outer = outer = types.SimpleNamespace(inner=inner, library=np)
+        return x * 2, outer
+
+    assert wb.gradcheck(f, lib.array(normal(3))).verdict == verdict
+
+
+def test_a_detached_metric_beside_the_loss_is_no_fault_and_a_detached_loss_is(eager, x):
+    assert wb.gradcheck(lambda x: {"loss": x.sum(), "logged": x.mean().detach()}, x)
+    report = wb.gradcheck(lambda x: {"loss": x.sum().detach(), "logged": x.mean()}, x)
+    assert report.verdict == "fail"
+
+
+def test_a_padding_row_is_no_fault_and_hides_none(torch):
+    table, ids = torch.nn.Embedding(5, 3, padding_idx=0), torch.tensor([0, 1, 0, 2])
+    (row,) = wb.gradcheck(table, ids).rows
+    assert (row.verdict, "padding_idx" in row.notes[0]) == ("pass", True)
+    slip = off_by(dialect("torch"), 2)
+    assert "Slip" in wb.gradcheck(lambda ids: slip(table(ids)), ids).diagnosis.node
+    table(ids).sum().backward()
+    assert not table.weight.grad[0].any()
+
+
+def test_too_few_calls_are_not_put_down_to_the_dtype(eager, x):
+    for limit in (30, 35, 40, 45):
+        (row,) = wb.gradcheck(residual_net(eager.ops.nn, 2), x, max_calls=limit).rows
+        assert row.verdict == "pass" or "calls" in row.reason

@@ -92,7 +92,8 @@ class FunctionCase(Case):
                 arguments[i] = replace(argument, value=np.asarray(moved, values.dtype))
         case = FunctionCase(self.name, self.function, arguments, self.framework, self.modules)
         case.order = self.order
-        case.notes += ("the inputs lie on a kink, so the gradient was checked at a point nearby",)
+        moved_off = "the inputs lie on a kink, so the gradient was checked at a point nearby"
+        case.notes = (*self.notes, moved_off)
         return case
 
     def second_order(self, seed: int) -> "FunctionCase":

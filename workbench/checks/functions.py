@@ -73,6 +73,7 @@ def gradcheck(
     modules, generators = function.surroundings.modules, function.surroundings.generators
     named = [(name, module) for name, module, _ in modules]
     case = FunctionCase(function.__name__, function, function.arguments, framework, named)
+    case.notes += tuple(function.notes)
     names = [case.device] if devices is None else read_devices("gradcheck", devices, framework)
     chosen = [None] if dtypes is None else read_dtypes("gradcheck", dtypes)
     for name in names:  # A GPU has a random state to put back only once it has been opened.

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from workbench.checks.arrays import Floats
-from workbench.checks.measuring.groups import FEWEST_RUNGS, Groups, Measured
+from workbench.checks.measuring.groups import FEWEST_RUNGS, RUNGS, Groups, Measured
 from workbench.checks.report import Comparison, Obstacle
 from workbench.checks.scales import epsilon, finite, norm
 from workbench.checks.subjects.subject import Input, Subject
@@ -46,6 +46,8 @@ def compare_together(
     measured = groups.settle(usable, judge.is_settled) if usable else {}
     if any(each.is_wrong and len(each.group) == 1 for each in measured.values()):
         measured = {i: m for i, m in measured.items() if not m.is_wrong or len(m.group) == 1}
+    if calls_left() < 2 * RUNGS:  # Then it was the budget that left these unsettled.
+        measured = {i: m for i, m in measured.items() if m.is_wrong or judge.is_settled(i, m)}
     found = [judge.comparison(i, each, measured.get(i)) for i, each in enumerate(given)]
 
     if sharpest is not own:

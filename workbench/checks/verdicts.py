@@ -286,10 +286,8 @@ def ratio(part: float, whole: float) -> float:
 
 
 def why_it_failed(name: str, error: float) -> str:
-    return (
-        f"the gradient for {name} is off by {percent(error)} of its true size, which is more than "
-        "rounding can explain"
-    )
+    size = f"{percent(error)} of its true size".replace("times of", "times")
+    return f"the gradient for {name} is off by {size}, which is more than rounding can explain"
 
 
 def percent(share: float) -> str:

@@ -7,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple, Self
 
 from workbench.autograd.source import CallSite, locate
@@ -48,6 +48,7 @@ class Place(NamedTuple):
     site: CallSite | None = None
     visits: tuple[Visit, ...] = ()  # Outermost first.
     is_inside: bool = True  # False if no line of the user's is within the traced call.
+    site_in_module: CallSite | None = None  # The innermost module's own line, whoever wrote it.
 
     @property
     def source(self) -> Source:
@@ -78,7 +79,7 @@ class Locator:
             is_inside = is_inside and frame is not self.entry
             if site is None and self.is_users(code.co_filename) and not _is_standard(frame):
                 site, found_inside = (code, frame.f_lasti), is_inside
-            if is_inside and code.co_argcount and code.co_varnames[0] == "self":
+            if is_inside and _is_a_method(code):
                 methods.append(frame)
             frame = frame.f_back if is_inside or site is None else None
         self._visits = {
@@ -89,13 +90,20 @@ class Locator:
         for visit in filter(None, self._visits.values()):
             if not visits or visit.module is not visits[-1].module:  # As __call__, then forward.
                 visits.append(visit)
-        return Place(site, tuple(visits), site is not None and found_inside)
+        own = next(((f.f_code, f.f_lasti) for f in methods if self._visits[f]), None)
+        return Place(site, tuple(visits), site is not None and found_inside, own)
 
     def _visit_in(self, frame: FrameType) -> Visit | None:
-        return self._visit(frame.f_locals.get("self"))
+        return self._visit(frame.f_locals.get(frame.f_code.co_varnames[0]))
 
     def forget_frames(self) -> None:
         self._visits, self.entry = {}, None
+
+
+def _is_a_method(code: CodeType) -> bool:
+    """Reading a frame's variables is slow, so only those of likely methods are read."""
+    is_a_call = code.co_name in ("forward", "__call__")
+    return code.co_argcount > 0 and (is_a_call or code.co_varnames[0] == "self")
 
 
 def _is_standard(frame: FrameType) -> bool:

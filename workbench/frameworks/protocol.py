@@ -188,6 +188,18 @@ class Framework(ABC):
         """The mappings in which a module keeps things. Empty where a module is only a tree."""
         return ()
 
+    def has_hooks(self, x: Any) -> bool:
+        """Whether the user has registered a function on this tensor's gradient."""
+        return False
+
+    def freezes_a_row(self, module: Any) -> bool:
+        """An embedding with `padding_idx` does. Its gradient is then not that of its function."""
+        return False
+
+    def thawing_rows(self) -> AbstractContextManager[object]:
+        """Within this, such a row gets its gradient."""
+        return nullcontext()
+
     def standing_in(self, stand_ins: Mapping[int, Any], originals: Sequence[Any]) -> Any:
         """A context in which this thread, and no other, reads each original as its stand-in.
 

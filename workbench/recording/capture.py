@@ -204,6 +204,8 @@ def _outputs(result: Any, framework: Framework, trace: Trace) -> list[Any]:
         return [fields["loss"]]
     if framework.is_tensor(result):
         return [result]
+    if type(result) is dict:  # As JAX does, so that two recordings agree on the outputs' order.
+        result = {key: result[key] for key in sorted(result, key=str)}
     if not (floats := framework.outputs(result)):
         raise _OutputError(
             f"record: the output must be a float tensor, or a tuple or dict with one, got "

@@ -35,6 +35,7 @@ class Difference(NamedTuple):
     error: float  # The largest difference, over the largest magnitude in either tensor.
     at: tuple[int, ...]
     values: tuple[Value, Value]
+    size: float = math.inf  # That largest magnitude.
 
     def __str__(self) -> str:
         how = (
@@ -92,7 +93,7 @@ def compare(
         tolerance = max(TOLERANCES.get(node.dtype, 0) for node in (*one.nodes, *other.nodes))
 
     pairs = counterparts(one.nodes, other.nodes)
-    differences = tuple(_differences(one, other, pairs))
+    differences, residues = _without_residues(list(_differences(one, other, pairs)), tolerance)
     if all(a.shape != b.shape for a, b in (each.values for each in differences)):
         raise ValueError(
             "compare: these recordings have no tensors in common. Record the same function on "
@@ -119,12 +120,29 @@ def compare(
             "record(f, *inputs) keeps them all.",
         )
     if len(one.roots) != len(other.roots):
-        notes.append(f"There are {len(one.roots)} outputs against {len(other.roots)}.")
+        notes.append(f"One has {counted(len(one.roots), 'output')}, and one {len(other.roots)}.")
+    if residues:
+        notes.append(
+            f"Left out: {counted(residues, 'gradient')} too small beside the others to be told "
+            "from rounding."
+        )
     if unmatched := len(one.nodes) + len(other.nodes) - 2 * len(pairs):
         notes.append(f"The graphs differ: nodes with no counterpart ({unmatched:,}) are left out.")
     kept = {each.name: getattr(one, each.name) for each in fields(Recording)}
     kept |= {"notes": tuple(dict.fromkeys(notes)), "marks": marks}
     return Comparison(**kept, sides=sides, tolerance=tolerance, differences=differences)
+
+
+def _without_residues(
+    differences: Sequence[Difference], tolerance: float
+) -> tuple[tuple[Difference, ...], int]:
+    """A gradient that should be 0, as that of a key's bias, holds only others' rounding."""
+    backward = [d for d in differences if d.phase == "backward" and math.isfinite(d.error)]
+    # A tolerance is half the digits, so its square is about one rounding. Allow sixteen.
+    share = 16 * min(tolerance, TOLERANCES["float32"]) ** 2
+    floor = share * max((each.size for each in backward), default=0)
+    residues = {id(each) for each in backward if each.error > tolerance and each.size < floor}
+    return tuple(each for each in differences if id(each) not in residues), len(residues)
 
 
 def _record_twice(
@@ -230,8 +248,8 @@ def _difference(
     node: Node, position: int, phase: Any, what: str, a: Value | None, b: Value | None
 ) -> Iterator[Difference]:
     if a and b and not (a.released or b.released):
-        error, at = _error(a, b) if a.shape == b.shape else (math.inf, ())
-        yield Difference(node.title, position, phase, what, error, at, (a, b))
+        error, at, size = _error(a, b) if a.shape == b.shape else (math.inf, (), math.inf)
+        yield Difference(node.title, position, phase, what, error, at, (a, b), size)
 
 
 def _lacking_values(
@@ -244,7 +262,7 @@ def _lacking_values(
     return sum(any(y.value is None or y.value.released for y in each) for each in outputs)
 
 
-def _error(a: Value, b: Value) -> tuple[float, tuple[int, ...]]:
+def _error(a: Value, b: Value) -> tuple[float, tuple[int, ...], float]:
     worst, peak, where = 0.0, 0.0, (0,) * len(a.shape)
     for spans in blocks(a.shape):
         x, y = (side.read(spans).astype(np.float64) for side in (a, b))
@@ -254,4 +272,4 @@ def _error(a: Value, b: Value) -> tuple[float, tuple[int, ...]]:
         peak = max(peak, *(np.abs(each[np.isfinite(each)]).max(initial=0) for each in (x, y)))
         if gap.max() > worst:
             worst, where = gap.max(), index_in_whole(spans, gap.argmax())
-    return float(worst / (peak or 1)), where
+    return float(worst / (peak or 1)), where, float(peak)

@@ -30,7 +30,9 @@ class Names:
         self._names: dict[int, str] = {}  # Of modules, as a graph shows them.
         self._paths: dict[int, str] = {}  # The same, without the name of a model that stands alone.
         variables: Named = [*known, *_variables(function, framework)]
-        parameters = self._name_modules(trace, variables, function)
+        # Where the modules are known, another variable that happens to hold them has no say.
+        modules = [(name, x) for name, x in known if framework.is_module(x)]
+        parameters = self._name_modules(trace, modules or variables, function)
         tensors = [(name, x) for name, x in variables if framework.is_tensor(x)]
         chosen = [(x.name, x) for _, x in tensors if isinstance(getattr(x, "name", None), str)]
         found = {step: step.label for step in trace.graph if step.label}

@@ -16,10 +16,23 @@ def counterparts(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]
     pairs = _leaves(ours, theirs)
     ours_of = {other: own for own, other in pairs.items()}
     left, right = _op_keys(ours, {at: at for at in pairs}), _op_keys(theirs, ours_of)
-    # Branches may run in either order, so an op that is alone of its kind needs no sequence.
-    alone, others = _by_unique_key(left), _by_unique_key(right)
-    pairs |= {alone[key]: others[key] for key in alone.keys() & others.keys()}
-    return dict(sorted((_in_sequence(left, right) | pairs).items()))
+    # Branches may run in either order, so an op that is alone of its kind needs no sequence. Its
+    # numbers tell x * 2 from x * 3, but must not keep an op from a twin in which one is wrong.
+    pairs |= _unique_pairs(left, right)
+    pairs |= _unique_pairs(_with_numbers(left, ours), _with_numbers(right, theirs))
+    taken = set(pairs.values())
+    left = {at: key for at, key in left.items() if at not in pairs}
+    right = {at: key for at, key in right.items() if at not in taken}
+    return dict(sorted((pairs | _in_sequence(left, right)).items()))
+
+
+def _with_numbers(keys: Mapping[int, object], nodes: Sequence[Node]) -> dict[int, object]:
+    def numbers(node: Node) -> str:
+        held = (node.constants | node.saved).values()
+        scalars = [x.numpy().item() for x in held if x.shape == () and not x.released]
+        return repr([node.settings, scalars if None in node.inputs else ()])
+
+    return {at: (key, numbers(nodes[at])) for at, key in keys.items()}
 
 
 def _leaves(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]:
@@ -33,11 +46,10 @@ def _leaves(ours: Sequence[Node], theirs: Sequence[Node]) -> dict[int, int]:
         ]
 
     for name in (_label, _name_in_model):
-        left, right = (
-            _by_unique_key({at: (name(n), n.shape) for at, n in leaves.items() if name(n)})
-            for leaves in unpaired()
+        keys = (
+            {at: (name(n), n.shape) for at, n in side.items() if name(n)} for side in unpaired()
         )
-        pairs |= {left[key]: right[key] for key in left.keys() & right.keys()}
+        pairs |= _unique_pairs(*keys)
     # What is left may have been renamed. If one side has more, order cannot tell which.
     rest = [{at: node.shape for at, node in leaves.items()} for leaves in unpaired()]
     counts = [Counter(shapes.values()) for shapes in rest]
@@ -54,9 +66,11 @@ def _name_in_model(node: Node) -> str:
     return node.label.partition(".")[2] if node.is_parameter else ""
 
 
-def _by_unique_key(keys: Mapping[int, object]) -> dict[object, int]:
-    counts = Counter(keys.values())
-    return {key: at for at, key in keys.items() if counts[key] == 1}
+def _unique_pairs(left: Mapping[int, object], right: Mapping[int, object]) -> dict[int, int]:
+    """The positions of each key that occurs once on either side."""
+    ours, theirs = Counter(left.values()), Counter(right.values())
+    where = {key: at for at, key in right.items()}
+    return {at: where[key] for at, key in left.items() if ours[key] == theirs[key] == 1}
 
 
 def _op_keys(nodes: Sequence[Node], paired_leaves: dict[int, int]) -> dict[int, object]:

@@ -66,7 +66,10 @@ class ModelPresenter(Presenter):
             ", ".join(dict.fromkeys(each.dtype for each in facts)),
             f"{counted(count, 'value')} in {counted(len(parameters), 'parameter')}",
         ]
-        has_gradients = any(each.requires_grad is not None for each in facts)
+        # A state_dict is no frozen model, and JAX keeps its gradients elsewhere.
+        has_gradients = any(
+            each.requires_grad is not None if kinds else each.requires_grad for each in facts
+        )
         lacks_them = has_gradients and not any(row["grad"] for row in self._rows)
         self.scene = {
             "kind": "model",

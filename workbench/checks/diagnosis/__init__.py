@@ -20,7 +20,7 @@ from workbench.checks.mistakes import Finding
 from workbench.checks.mistakes.findings import input_in_words
 from workbench.checks.report import Comparison, Diagnosis, Row
 from workbench.checks.subjects.meter import OutOfCalls
-from workbench.frameworks.places import Source
+from workbench.frameworks.places import Place, Source
 from workbench.frameworks.trace import Step, behind
 from workbench.recording.capture import recording_of
 from workbench.recording.names import Names
@@ -170,22 +170,28 @@ def _explain_cut(cut: Cut, moved: Sequence[Comparison], is_the_output: bool) -> 
     loss = f"no gradient reaches {name}" if is_total else "that path is left out"
     what = input_in_words(cut.operand, [each.name for each in cut.taker.operands])
     cure = "look for the detach(), .data, .item(), no_grad or NumPy call that made it"
-    if cut.origin is not cut.taker:
-        line = cut.origin.place.source.text
+    if cut.is_origin_known:
+        line = cut.origin.place.source.text if cut.origin.place.is_inside else ""
         culprit = f"`{line}`" if 0 < len(line) <= LONGEST_LINE else cut.origin.name
         cure = (
             f"{culprit} takes it out of the graph. Keep it in, with no detach, .data, .item(), "
             "no_grad, stop_gradient or NumPy call, or give that part a backward rule"
         )
-    subject = "output" if is_the_output else what
-    message = f"the {subject} depends on {name} but arrives as a constant, so {loss}: {cure}"
+    subject = "the output" if is_the_output else f"the {what}"
+    if is_the_output and len(cut.taker.operands) > 1:
+        subject = f"float output {cut.operand + 1} of {len(cut.taker.operands)}"
+        cure += ". If that output is not meant to have a gradient, leave it out of the result"
+    message = f"{subject} depends on {name} but arrives as a constant, so {loss}: {cure}"
     return Finding("zero" if is_total else "missing-term", message, None)
 
 
 def _source_of(step: Step) -> Source | None:
     """In gradcheck(Sigmoid.apply, x) no line of the user's made the node, so take the rule's."""
-    if step.place.is_inside or not (step.rule.is_custom and step.rule.code):
-        return step.place.source if step.place.site else None
+    place = step.place
+    if place.is_inside or not (step.rule.is_custom and step.rule.code):
+        # Nor did one in a model that is all the library's. There, take the line in its module.
+        place = place if place.is_inside else Place(place.site_in_module or place.site)
+        return place.source if place.site else None
     file, line, text = step.rule.code
     return Source.at(
         file, line + next((n for n, each in enumerate(text.splitlines()) if "def " in each), 0)

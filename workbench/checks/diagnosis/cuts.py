@@ -8,12 +8,15 @@ from workbench.checks.diagnosis.ledger import Balance, Ledger
 from workbench.frameworks.trace import Step
 from workbench.frameworks.values import Value
 
+COULD_EXPLAIN = 0.01  # A later cut that loses under this share is too slight to be another's cause.
+
 
 class Cut(NamedTuple):
     origin: Step  # Where the value left the graph. Failing that, where it came back.
     taker: Step  # The node that takes it as a constant.
     operand: int
     lost: float  # The change in the loss that passes through it.
+    is_origin_known: bool
 
 
 class Cuts:
@@ -48,6 +51,7 @@ class Cuts:
         tests = (
             lambda way: isinstance(value, float) and _is_number(way.operands[0].value, value),
             lambda way: way.place.source == entry.place.source,
+            lambda way: _is_shaped_alike(way.operands[0].value, value),
             lambda way: way.place.visits[-1:] == entry.place.visits[-1:],
             lambda way: True,
         )
@@ -71,8 +75,21 @@ class Cuts:
             amounts, tolerances, _ = zip(*map(balances.__getitem__, takers[origin]), strict=True)
             if abs(sum(amounts)) > sum(tolerances):
                 taker = max(takers[origin], key=lambda step: abs(balances[step].amount))
-                cuts.append(Cut(origin, taker, self.taken[taker][origin], sum(amounts)))
-        return max(cuts, key=lambda cut: abs(cut.lost), default=None)
+                is_known = bool(self._origins.get(origin))
+                cuts.append(Cut(origin, taker, self.taken[taker][origin], sum(amounts), is_known))
+        # A cut spoils the gradients before it, and with those a harmless one seems to lose some.
+        order = {step: at for at, step in enumerate((*self._ledger.trace.steps, self._ledger.end))}
+        cuts.sort(key=lambda cut: -abs(cut.lost))
+        for cut in cuts:
+            first_use = min(order[step] for step in takers[cut.origin])
+            later = (other for other in cuts if order[other.origin] > first_use)
+            if not any(abs(other.lost) > COULD_EXPLAIN * abs(cut.lost) for other in later):
+                return cut
+        return None
+
+
+def _is_shaped_alike(one: object, other: object) -> bool:
+    return isinstance(one, Value) and one.size > 1 and one.shape == getattr(other, "shape", None)
 
 
 def _is_number(value: object, number: float) -> bool:

@@ -59,6 +59,8 @@ class BoundFunction:
         leaves = zip(self.arguments, call.is_nested, strict=False)
         self.nested_count = sum(each.is_checked and is_nested for each, is_nested in leaves)
         self.arguments = self.arguments if wrt is None else chosen(self.arguments, wrt)
+        self._modules = modules
+        self.notes = self._notes(says_what_is_held=wrt is None)
         loose = found.tensors if framework.needs_stand_ins else []
         for slot in (*(slot for _, slot in found.members), *loose):
             if id(slot.value) not in self._positions:
@@ -69,6 +71,20 @@ class BoundFunction:
         }
         self._stand_ins: dict[int, Any] = {}
         _require_something_checked(self.arguments, call.input_count)
+
+    def _notes(self, says_what_is_held: bool) -> list[str]:
+        """What a pass does not vouch for, though the user may think that it does."""
+        framework, notes = self._framework, []
+        models = _outermost(self.surroundings.modules, framework)
+        named = [each for name, m, _ in models for each in framework.named_parameters(m, name)]
+        held = [name for name, p in named if p.requires_grad and id(p) not in self._positions]
+        if held and says_what_is_held:
+            notes.append(f'{_some(held)} was held fixed. To check parameters too, pass wrt="*"')
+        if hooked := [n for n, p in named if id(p) in self._positions and framework.has_hooks(p)]:
+            notes.append(f"{_some(hooked)} has a gradient hook, which the check does not run")
+        if any(map(framework.freezes_a_row, self._modules)):
+            notes.append("padding_idx withholds a row's gradient on purpose, so it was turned off")
+        return notes
 
     def _add_parameters(self, module: Any, prefix: str) -> None:
         for name, parameter in self._framework.named_parameters(module, prefix):
@@ -96,6 +112,8 @@ class BoundFunction:
         """Stand-ins stay after a call, since a checkpoint reads them again in backward."""
         with ExitStack() as afterwards:
             afterwards.callback(self._put_back)
+            if any(map(self._framework.freezes_a_row, self._modules)):
+                afterwards.enter_context(self._framework.thawing_rows())
             if self._loose:
                 originals = list(self._loose.values())
                 afterwards.enter_context(self._framework.standing_in(self._stand_ins, originals))
@@ -138,6 +156,10 @@ def _outermost(modules: Sequence[Slot], framework: Framework) -> list[Slot]:
     return [
         s for s in lending if id(s.value) not in inner and list(framework.named_parameters(s.value))
     ]
+
+
+def _some(names: Sequence[str]) -> str:
+    return f"{names[0]}, like {len(names) - 1} more," if len(names) > 1 else names[0]
 
 
 def _name_of(function: Callable[..., Any]) -> str:

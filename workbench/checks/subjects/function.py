@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from workbench.backends.protocol import HostDType, Shape
 from workbench.checks.arrays import Floats
 from workbench.checks.subjects.arguments import Argument
+from workbench.checks.subjects.results import checked_outputs
 from workbench.checks.subjects.subject import Input, Points, Subject, coarsest
 from workbench.frameworks.protocol import FLOAT_NAMES, Framework
 from workbench.frameworks.trace import Trace
@@ -62,7 +63,7 @@ class FunctionSubject(Subject):
         result = self.function(
             *[copy(x) if i in self.written else x for i, x in enumerate(arguments)]
         )
-        if not (outputs := self.framework.outputs(result)):
+        if not (outputs := checked_outputs(result, self.framework)):
             kind = type(result).__name__
             got = f"{kind} of {result.dtype}" if hasattr(result, "dtype") else kind
             raise TypeError(

@@ -124,7 +124,7 @@ class JaxTrace(Trace):
         frames = zip(*equation.traceback.raw_frames(), strict=True) if equation.traceback else ()
         sites = (site for site in frames if self.locator.is_users(site[0].co_filename))
         site = next(sites, place.site)
-        return Place(site, place.visits, place.is_inside or site != place.site)
+        return place._replace(site=site, is_inside=place.is_inside or site != place.site)
 
     def _rule(self, equation: Equation, count: int) -> Rule:
         names = tuple("xyz"[:count] if count <= 3 else (f"input {at}" for at in range(count)))

@@ -90,6 +90,9 @@ class Native(Framework):
     def is_untouched(self, x: Tensor) -> bool:
         return True  # Arrays never change.
 
+    def has_hooks(self, x: Any) -> bool:
+        return any((x._leaf_hooks or {}).values())
+
     def registers(self, module: Any) -> tuple[Any, ...]:
         return vars(module), module._parameters, module._buffers, module._modules
 

@@ -3,7 +3,7 @@
 import platform
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +18,7 @@ from workbench.backends.protocol import DeviceUnavailableError
 from workbench.frameworks.protocol import Facts, ForeignDevice, Framework, Run, Survey
 from workbench.frameworks.torch.modes import (
     LiftedCasts,
+    NoPadding,
     StandIns,
     intercepting_functions,
     is_tensor,
@@ -105,6 +106,15 @@ class PyTorch(Framework):
 
     def registers(self, module: Any) -> tuple[Any, ...]:
         return vars(module), module._parameters, module._buffers, module._modules
+
+    def has_hooks(self, x: Any) -> bool:
+        return bool(x._backward_hooks)
+
+    def freezes_a_row(self, module: Any) -> bool:
+        return isinstance(module, torch.nn.Embedding) and module.padding_idx is not None
+
+    def thawing_rows(self) -> AbstractContextManager[object]:
+        return NoPadding()
 
     @contextmanager
     def standing_in(self, stand_ins: Mapping[int, Any], originals: Sequence[Any]) -> Iterator[None]:

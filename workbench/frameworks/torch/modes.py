@@ -68,6 +68,14 @@ class StandIns(TorchFunctionMode):  # type: ignore[misc]  # mypy is not shown Py
         return args[0] if args and result is given[0] else result  # As after `w += 1`.
 
 
+class NoPadding(TorchFunctionMode):  # type: ignore[misc]
+    """Looks embeddings up with no `padding_idx`, which changes none of their values."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_embedding = func is torch.nn.functional.embedding  # It passes its options by keyword.
+        return func(*args, **(kwargs or {}) | ({"padding_idx": None} if is_embedding else {}))
+
+
 class LiftedCasts(TorchFunctionMode):  # type: ignore[misc]
     """Reads float32 as float64. Many models cast to float32 for a softmax, a norm or a loss."""
 

@@ -57,6 +57,8 @@ class TorchTrace(Trace):
     def operand(self, name: str, x: Any) -> Operand:
         if not is_tensor(x):
             return Operand(name, x.copy() if isinstance(x, np.ndarray) else x)
+        if torch.nn.parameter.is_lazy(x):  # It is about to get its values.
+            return Operand(name, None)
         edge = self._port(x)
         made_by = None if edge and not edge.step.is_leaf else self._makers.get(x)
         writer = self._writers.get(self._copies.storage_of(x))
@@ -156,6 +158,9 @@ class TorchTrace(Trace):
         known = [(each.edge, each.value) for each in self.results]
         for step in self.graph:
             describe_rule(step)
+            # A node keeps only what its rule needs, which masked_fill's value is not.
+            numbers = {name: x for name, x, _, _ in step.operands if isinstance(x, float)}
+            step.settings = numbers | step.settings
             known += [(each.edge, each.value) for each in step.operands]
             if len(step.outputs) == 1:
                 known.append((Port(step, 0), step.saved.get("result")))
