@@ -15,10 +15,10 @@ from typing import Any
 
 from workbench.checks.side_effects import describe as describe_error
 from workbench.grading.batch import Batch, Limits
-from workbench.grading.exercise import ExerciseError
 from workbench.grading.exercise_file import load_exercises
 from workbench.grading.gradebook import Result, summary, write_csv
 from workbench.grading.submissions import find_submissions
+from workbench.grading.task import ExerciseError
 
 SUMMARY = "grade a folder of .py and .ipynb submissions, and write a CSV"
 SAVE_EVERY_SECONDS = 5  # A heuristic: little is lost to a power cut, and the disk stays quiet.

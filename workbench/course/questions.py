@@ -14,6 +14,7 @@ from workbench.autograd.misuse import Misuse
 from workbench.grading import Feedback
 from workbench.grading.flaws import Flaw, close, filled_in, is_about, require
 from workbench.grading.judging import judgement_of, neutral_settings
+from workbench.grading.own_code import names_read_by
 from workbench.tensors.tensor import Tensor
 
 Formula = Callable[..., Any]
@@ -143,13 +144,10 @@ def _names_in(function: Any, seen: set[CodeType]) -> set[str]:
     """The globals and attributes that a function reads, or the student's others that it calls."""
     if not inspect.isfunction(function):
         return {getattr(function, "__name__", "")}
-    names: set[str] = set()
-    waiting = [function.__code__]
-    while waiting:
-        if (code := waiting.pop()) not in seen:
-            seen.add(code)
-            names.update(code.co_names)
-            waiting += [each for each in code.co_consts if isinstance(each, CodeType)]
+    if function.__code__ in seen:
+        return set()
+    seen.add(function.__code__)
+    names = names_read_by(function.__code__)
     for called in [function.__globals__.get(name) for name in names]:
         if inspect.isfunction(called) and called.__globals__ is function.__globals__:
             names |= _names_in(called, seen)

@@ -74,6 +74,7 @@ class Framework(ABC):
     name: str
     converter: tuple[str, str] | None = None  # For code: the module and function of `from_data`.
     function_class: type | None = None  # What a user subclasses to write a rule.
+    packages: tuple[str, ...] = ()  # Code that is written in it refers to one of these.
     how_to_get_a_graph = (
         "Compute it from a tensor with requires_grad=True, outside no_grad() and without detach()"
     )
@@ -230,6 +231,10 @@ class Framework(ABC):
     def device_name(self, device: Any) -> str: ...
 
     # Derivatives. Each of these, and each call of the user's function, comes within `computing`.
+
+    def has_own_rule(self, function: object) -> bool:
+        """Whether a user has given it a derivative, in a library with no `function_class`."""
+        return False
 
     def computing(self, has_float64: bool = False) -> AbstractContextManager[object]:
         """Settings under which gradients are recorded, and float64 stays float64."""

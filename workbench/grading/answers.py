@@ -1,15 +1,19 @@
-"""The three forms that an answer may take, each made ready for the checker."""
+"""An answer of one form, made ready for the checker."""
 
 import inspect
-import re
+import io
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from types import FrameType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.autograd import Function
+from workbench.backends.protocol import Shape
 from workbench.basics.trees import map_leaves
 from workbench.checks import Report, gradcheck
 from workbench.checks.report import Diagnosis, Row
@@ -17,21 +21,20 @@ from workbench.frameworks import NATIVE, imported, owner_of
 from workbench.frameworks.numpy import NUMPY
 from workbench.frameworks.protocol import Framework
 from workbench.grading.arrays import convert, float_arrays, listed, on_host
-from workbench.grading.flaws import Flaw, filled_in
+from workbench.grading.flaws import Flaw, returned
+from workbench.grading.forbidding import Forbidden, autograd_flaw, without_autograd
 from workbench.grading.inputs import Arrays
 from workbench.grading.reference import Reference
-
-Form: TypeAlias = Literal["backward", "Function", "forward"]
-FORMS: tuple[Form, ...] = ("backward", "Function", "forward")
-_SAYS_BACKWARD = re.compile(r"backward|bwd|vjp|(^|_)grad(ient)?s?($|_)", re.IGNORECASE)
-_SAYS_UPSTREAM = re.compile(r"g|d_?(y|out\w*)|grad\w*|upstream\w*")
 
 
 class Reading(ABC):
     """An answer, taken to be of one form and written for one kind of array."""
 
-    def __init__(self, answer: Any, reference: Reference, framework: Framework) -> None:
+    def __init__(
+        self, answer: Any, reference: Reference, framework: Framework, forbid: Collection[Forbidden]
+    ) -> None:
         self.answer, self.reference, self.framework = answer, reference, framework
+        self.forbid = forbid
 
     @abstractmethod
     def run(self, arrays: Arrays) -> Arrays:
@@ -43,46 +46,83 @@ class Reading(ABC):
     def hint(self, diagnosis: Diagnosis, row: Row) -> str:
         return diagnosis.message
 
+    def _policed(self, judge: FrameType | None = None) -> AbstractContextManager[None]:
+        return without_autograd(judge) if "autograd" in self.forbid else nullcontext()
+
 
 class Differentiable(Reading):
     def run(self, arrays: Arrays) -> Arrays:
-        framework = self.framework
+        framework, function = self.framework, self.reference.of_arrays(self._watched(arrays))
         inputs = self.reference.tracked(arrays, framework)
-        outputs = listed(_not_none("It", self._watched()(*map(framework.copy, inputs))))
-        if not all(map(owner_of, outputs)):
-            kinds = ", ".join(type(y).__name__ for y in outputs)
-            hint = f"It returns {kinds}. Return a tensor, computed from the inputs in tensor ops."
-            raise Flaw(hint, "not a tensor")
-        totals = [y.sum() for y in outputs if framework.is_float(y)]
         free = [i for i, is_free in enumerate(self.reference.is_free) if is_free]
-        framework.vjp(lambda _: totals, inputs, free, [np.ones(())] * len(totals))
+
+        def totals(given: list[Any]) -> list[Any]:
+            """JAX differentiates only what runs within its vjp, and shows no values there."""
+            with redirect_stdout(io.StringIO()):
+                again = listed(function(*map(framework.copy, given)))
+            return [y.sum() for y in again if framework.is_float(y)]
+
+        with self._policed(sys._getframe()):
+            outputs = listed(returned("It", function(*map(framework.copy, inputs))))
+            if not all(map(owner_of, outputs)):
+                kinds = ", ".join(type(y).__name__ for y in outputs)
+                cure = "Return a tensor, computed from the inputs in tensor ops."
+                raise Flaw(f"It returns {kinds}. {cure}", "not a tensor")
+            framework.vjp(
+                totals, inputs, free, [np.ones(()) for y in outputs if framework.is_float(y)]
+            )
         return float_arrays(outputs)
 
     def check(self, arrays: Arrays, order: int) -> Report:
-        function = self.answer.apply if _library_of(self.answer) else self.answer
+        function = self.answer.apply if library_of(self.answer) else self.answer
+        function = self.reference.of_arrays(function)
+        is_one_rule = library_of(self.answer) or self.framework.has_own_rule(self.answer)
+        if "autograd" in self.forbid and not is_one_rule:
+            self._require_own_rules(function, arrays)
         return gradcheck(function, *self.reference.tracked(arrays, self.framework), order=order)
 
-    def _watched(self) -> Any:
+    def _require_own_rules(self, function: Callable[..., Any], arrays: Arrays) -> None:
+        """A plain function may hand over to the student's Function, and do nothing else."""
+        trace, reference = self.framework.trace(), self.reference
+        leaves = reference.tracked(arrays, self.framework)
+        inputs = list(map(trace.input, reference.names, leaves, reference.is_free))
+        trace.close(self.framework.outputs(trace.watch(function, *inputs)))
+        if not all(step.is_leaf or step.rule.is_custom for step in trace.graph):
+            raise autograd_flaw()
+
+    def _watched(self, arrays: Arrays) -> Any:
         """To the engine, a backward that returns nothing is a gradient of 0. Here it is a stub."""
         if not isinstance(self.answer, type):
             return self.answer
 
         def watch(name: str) -> Any:
-            rule = getattr(self.answer, name)
-            return staticmethod(lambda *given: _not_none(f"Its {name}", rule(*given)))
+            def rule(*given: Any) -> Any:
+                result = returned(f"Its {name}", getattr(self.answer, name)(*given))
+                if name == "backward" and "unsummed" in self.forbid:
+                    self._require_shapes(arrays, listed(result))
+                return result
+
+            return staticmethod(rule)
 
         names = [name for name in dir(self.answer) if name in ("forward", "backward")]
         rules: dict[str, Any] = {name: watch(name) for name in names}
         watched: Any = type(self.answer.__name__, (self.answer,), rules)
         return watched.apply
 
+    def _require_shapes(self, arrays: Arrays, gradients: list[Any]) -> None:
+        """The engine, like PyTorch, would sum a gradient that has the shape of a broadcast."""
+        if len(gradients) >= len(self.reference.all_names):
+            named = dict(zip(self.reference.all_names, gradients, strict=False))
+            for name, x in zip(self.reference.names, arrays, strict=True):
+                if owner_of(named[name]):
+                    _require_shape(name, tuple(named[name].shape), x.shape, explains=True)
+
 
 class Backward(Reading):
     def run(self, arrays: Arrays) -> Arrays:
-        outputs = listed(self.reference(*arrays))
-        upstream = tuple(map(np.ones_like, outputs))
-        self._on_arrays(*arrays, upstream if len(upstream) > 1 else upstream[0])
-        return outputs
+        expected = listed(self.reference(*arrays))
+        with self._policed():
+            return self._run(arrays, expected)
 
     def check(self, arrays: Arrays, order: int) -> Report:
         inputs = self.reference.tracked(arrays)
@@ -100,9 +140,17 @@ class Backward(Reading):
         """The message would name the Function that `check` made, which the student never saw."""
         return diagnosis.message if row.order == 1 else diagnosis.mistake
 
+    def _run(self, arrays: Arrays, expected: Arrays) -> Arrays:
+        upstream = tuple(map(np.ones_like, expected))
+        self._on_arrays(*arrays, upstream if len(upstream) > 1 else upstream[0])
+        return expected
+
+    def _backward(self, inputs: Sequence[Any], upstream: Any) -> Any:
+        return self.answer(*self.reference.with_settings(inputs), upstream)
+
     def _on_arrays(self, *arguments: Any) -> list[NDArray[Any] | None]:
         given = map_leaves(lambda x: convert(x, self.framework), arguments, NUMPY.is_tensor)
-        gradients = self._gradients(arguments[:-1], self.answer(*given))
+        gradients = self._gradients(arguments[:-1], self._backward(given[:-1], given[-1]))
         return [g if g is None else on_host(g) for g in gradients]
 
     def _as_function(self) -> type[Function]:
@@ -114,7 +162,7 @@ class Backward(Reading):
             inputs = list(ctx.saved_tensors)
             # Copies, since the answer may write to them.
             copies = [x.clone() for x in inputs]
-            result = self.answer(*copies, upstream if len(upstream) > 1 else upstream[0])
+            result = self._backward(copies, upstream if len(upstream) > 1 else upstream[0])
             return [
                 g if g is None or hasattr(g, "requires_grad") else convert(on_host(g))
                 for g in self._gradients(list(map(on_host, inputs)), result)
@@ -125,10 +173,17 @@ class Backward(Reading):
 
     def _gradients(self, arrays: Arrays, result: Any) -> list[Any]:
         """One for each input, with None for those that are held fixed."""
-        given, names = listed(_not_none("It", result)), self.reference.names
+        names, all_names = self.reference.names, self.reference.all_names
+        if isinstance(result, Mapping):
+            if missing := [name for name in self.reference.free_names if name not in result]:
+                raise Flaw(f"The gradients have no entry {missing[0]!r}.", "gradient count")
+            result = tuple(result[name] for name in self.reference.free_names)
+        given = listed(returned("It", result))
         floats = [i for i, is_free in enumerate(self.reference.is_free) if is_free]
         if isinstance(result, list) and len(floats) == 1 and len(given) not in (1, len(arrays)):
             given = [result]  # One gradient, built element by element.
+        if len(given) == len(all_names):
+            given = [given[all_names.index(name)] for name in names]
         if len(given) == len(arrays):
             given = [given[i] for i in floats]
         if len(given) != len(floats):
@@ -140,77 +195,29 @@ class Backward(Reading):
             if g is not None and on_host(g).dtype.kind not in "fiub":
                 hint = f"The gradient for {names[i]} must be real numbers, and is {g!r:.40}."
                 raise Flaw(hint, "not an array")
-            if g is not None and (shape := on_host(g).shape) != arrays[i].shape:
-                raise Flaw(
-                    f"The gradient for {names[i]} has shape {shape}, but {names[i]} has shape "
-                    f"{arrays[i].shape}. A gradient is shaped like its input.",
-                    "gradient shape",
-                )
+            if g is not None:
+                _require_shape(names[i], on_host(g).shape, arrays[i].shape)
         return [gradients.get(i) for i in range(len(arrays))]
 
 
-def readings_of(
-    answer: Any, name: str, reference: Reference, forms: Collection[Form]
-) -> list[Reading]:
-    """Nothing declares which arrays a function is written for, so there may be several."""
-    _not_none("It", answer, "is")
-    owner = getattr(answer, "__self__", None)
-    if getattr(answer, "__name__", "") == "apply" and _library_of(owner):
-        answer = owner
-    form = _form_of(answer, name, len(reference.names), forms)
-    if form is None or form not in forms:
-        inputs = ", ".join(reference.names)
-        ways = {
-            "backward": f"a function of ({inputs}, upstream) that returns the gradient",
-            "Function": "a subclass of wb.autograd.Function",
-            "forward": f"a function of ({inputs}) in tensor ops",
-        }
-        if "backward" in forms and _SAYS_BACKWARD.search(name):
-            forms = ["backward"]
-        raise Flaw(
-            f"The answer must be {', or '.join(map(ways.__getitem__, forms))}.", "wrong form"
+def _require_shape(name: str, found: Shape, wanted: Shape, explains: bool = False) -> None:
+    if found != wanted:
+        hint = (
+            f"The gradient for {name} has shape {found}, but {name} has shape {wanted}. "
+            "A gradient is shaped like its input."
         )
-    # Code that has not imported PyTorch is not written in it.
-    libraries = [each for each in imported() if each.function_class]
-    if form == "backward":
-        # The likelier comes first: x.std() runs on both, and means two things.
-        names = getattr(getattr(answer, "__code__", None), "co_names", ())
-        is_numpy = reference.is_numpy or "np" in names or "numpy" in names
-        kinds = [NUMPY, *libraries] if is_numpy else [*libraries, NUMPY]
-        return [Backward(answer, reference, each) for each in kinds]
-    return [
-        Differentiable(answer, reference, each)
-        for each in libraries
-        if _library_of(answer) in (None, each)
-    ]
+        if explains and len(found) > len(wanted) and found[len(found) - len(wanted) :] == wanted:
+            hint += f" Where {name} was broadcast, sum over those dims, and do not keep them."
+        raise Flaw(hint, "gradient shape")
 
 
-def takes_upstream_first(answer: Any, reference: Reference) -> bool:
-    names = _parameters(answer)
-    says_so = [bool(_SAYS_UPSTREAM.fullmatch(x)) and x not in reference.names for x in names]
-    return len(names) > 1 and says_so[0] and not any(says_so[1:])
-
-
-def _form_of(answer: Any, name: str, count: int, forms: Collection[Form]) -> Form | None:
-    if isinstance(answer, type) or not callable(answer):
-        return "Function" if _library_of(answer) else None
-    as_forward, as_backward = _takes(answer, count), _takes(answer, count + 1)
-    # A derivative that forgot to take the upstream gradient must not be read as a forward.
-    if "backward" in forms and _SAYS_BACKWARD.search(f"{name}_{getattr(answer, '__name__', '')}"):
-        as_forward = False
-    if as_forward and as_backward:
-        extra = "".join(_parameters(answer)[count : count + 1])
-        as_forward = "forward" in forms and not _SAYS_UPSTREAM.fullmatch(extra)
-    return "forward" if as_forward else "backward" if as_backward else None
-
-
-def _library_of(answer: object) -> Framework | None:
+def library_of(answer: object) -> Framework | None:
     """The one whose Function it subclasses."""
     bases = ((each, each.function_class) for each in imported() if isinstance(answer, type))
     return next((each for each, base in bases if base and issubclass(answer, base)), None)  # type: ignore[arg-type]
 
 
-def _takes(function: Callable[..., Any], count: int) -> bool:
+def takes(function: Callable[..., Any], count: int) -> bool:
     try:
         inspect.signature(function).bind(*range(count))
     except TypeError:
@@ -218,16 +225,3 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
     except ValueError:  # It has no signature, so only a call can tell.
         pass
     return True
-
-
-def _parameters(function: Any) -> list[str]:
-    try:
-        return list(inspect.signature(function).parameters)
-    except (TypeError, ValueError):
-        return []
-
-
-def _not_none(subject: str, result: Any, verb: str = "returns") -> Any:
-    if all(value is None for value in listed(filled_in(result))):
-        raise NotImplementedError(f"{subject} {verb} None.")
-    return result

@@ -12,18 +12,24 @@ import numpy as np
 from workbench.checks.options import read_seed
 from workbench.checks.side_effects import describe
 from workbench.checks.verdicts import SHARP
-from workbench.grading.answers import FORMS, Form
 from workbench.grading.arrays import listed
+from workbench.grading.course_forms import Layer
 from workbench.grading.feedback import Feedback
-from workbench.grading.inputs import Arrays, Domain, draw_inputs, free_inputs, with_floats_in
+from workbench.grading.forbidding import FORBIDDABLE, Forbidden
+from workbench.grading.forms import COURSE_FORMS, FORMS, Accepted, Form
+from workbench.grading.inputs import (
+    Arrays,
+    Domain,
+    draw_inputs,
+    free_inputs,
+    settings_in,
+    with_floats_in,
+)
 from workbench.grading.judging import Judge, Judgement, neutral_settings
 from workbench.grading.reference import Reference
+from workbench.grading.task import ExerciseError, Task
 
 _tests_itself = ContextVar("tests_itself", default=True)
-
-
-class ExerciseError(ValueError):
-    """An exercise failed its own test. The message is for the instructor."""
 
 
 class WrongAnswer(NamedTuple):
@@ -32,7 +38,7 @@ class WrongAnswer(NamedTuple):
     hint: str
 
 
-class Exercise:
+class Exercise(Task):
     """A gradient to write, which checks answers and gives hints.
 
     The instructor gives the name that students define, the forward function, and a shape for each
@@ -59,12 +65,24 @@ class Exercise:
     `reference` is written in tensor ops or in NumPy. An array in place of a shape is held
     fixed, as targets would be. Other inputs are standard normal, or uniform in `domain`: one
     (low, high), or a list with a pair or None for each input. `also` lists more sets of shapes.
+    A dict, a text, None or a `Setting` in place of a shape is passed as it is.
 
     An answer has one of three forms, and `form` can limit it to some:
 
     - "backward": `backward(*inputs, upstream)`, on arrays or tensors, giving a gradient per input.
     - "Function": a subclass of `wb.autograd.Function`.
     - "forward": a differentiable function of the inputs, in tensor ops.
+
+    Or `form` asks for one of these alone:
+
+    - "cache": a pair, `forward(*inputs) -> (out, cache)` and `backward(dout, cache)`.
+    - "value_and_grad": a function that returns one number, and then its gradients.
+    - "layer", or a `Layer`: a class with `forward` and `backward` methods.
+
+    `forbid=["autograd"]` fails an answer that lets an autograd do the work, and "unsummed" a
+    Function that leaves a broadcast's sum to the engine. For `workbench grade`, `points` is what
+    the exercise is worth, and `defined_as` what to look for, if not `name`, or for a pair
+    `name_forward` and `name_backward`.
 
     `wrong` lists answers, or maps names to them, and any may be a pair (answer, hint). `solution`
     is an answer that must pass. `order=2` checks second derivatives too.
@@ -79,9 +97,12 @@ class Exercise:
         solution: Any = None,
         domain: Domain = None,
         also: Sequence[Sequence[Any]] = (),
-        form: Form | Collection[Form] = FORMS,
+        form: Form | Layer | Collection[Form] = FORMS,
         order: int = 1,
         seed: int = 0,
+        forbid: Collection[Forbidden] = (),
+        points: float = 1,
+        defined_as: str | Sequence[str] | None = None,
     ) -> None:
         if not (isinstance(name, str) and name.strip() and callable(reference) and shapes):
             raise TypeError(
@@ -90,19 +111,18 @@ class Exercise:
             )
         if isinstance(order, bool) or order not in (1, 2):
             raise ValueError(f"Exercise: order must be 1 or 2, got {order!r:.60}")
-        self._forms: Collection[Form] = [form] if isinstance(form, str) else list(form)
-        if not self._forms or not set(self._forms) <= set(FORMS):
-            raise ValueError(f"Exercise: form must be among {FORMS}, got {form!r:.60}")
-        self.name, self.order = name, order
+        super().__init__(name, points)
+        self._accepted, self.order = _read_accepted(form, forbid, order), order
+        self.defined_as = _read_names(name, defined_as, "cache" in self._accepted.forms)
         self._forward, self._wrong = reference, _read_wrong(wrong)
         self._inputs = draw_inputs([shapes, *also], domain, read_seed("Exercise", seed))
-        self._is_free = free_inputs(shapes)
+        self._is_free, self._settings = free_inputs(shapes), settings_in(shapes)
         if _tests_itself.get():
             self._test_itself(solution)
 
     def check(self, answer: Any) -> Feedback:
         """Judge an answer. What it raises becomes a hint, and a stub is "not attempted"."""
-        found = self._judge.judge(answer, self._forms)
+        found = self._judge.judge(answer, self._accepted)
         mistake, hint = found.mistake, found.hint
         for known, judgement in self._known_wrong if found.verdict == "fail" else ():
             if found.behaves_as(judgement):
@@ -111,15 +131,12 @@ class Exercise:
         undefined = found.error.name if type(found.error) is NameError else None
         return Feedback(self.name, found.verdict, hint, mistake, found.report, undefined)
 
-    def __repr__(self) -> str:
-        return f"<Exercise {self.name}>"
-
     @cached_property
     def _judge(self) -> Judge:
         """In float64, unless the reference holds float32 tensors that refuse to mix with it."""
         with neutral_settings():
             inputs = self._inputs
-            reference = Reference(self._forward, inputs[0], self._is_free)
+            reference = Reference(self._forward, inputs[0], self._is_free, self._settings)
             try:
                 reference(*inputs[0])
             except Exception:
@@ -128,13 +145,16 @@ class Exercise:
 
     @cached_property
     def _known_wrong(self) -> list[tuple[WrongAnswer, Judgement]]:
-        return [(each, self._judge.judge(each.answer, FORMS)) for each in self._wrong]
+        is_course_form = set(self._accepted.forms) <= set(COURSE_FORMS)
+        accepted = self._accepted if is_course_form else Accepted(forbid=self._accepted.forbid)
+        return [(each, self._judge.judge(each.answer, accepted)) for each in self._wrong]
 
     def _test_itself(self, solution: Any) -> None:
         for arrays in self._judge.inputs:
             self._test_reference(arrays)
+        self._test_form()
         if solution is not None:
-            found = self._judge.judge(solution, self._forms)
+            found = self._judge.judge(solution, self._accepted)
             if found.verdict != "pass":
                 raise self._error(f"the solution must pass, and got {found.verdict}. {found.hint}")
         for position, (known, found) in enumerate(self._known_wrong):
@@ -154,6 +174,17 @@ class Exercise:
                         "students will get that one's name and hint",
                         stacklevel=3,
                     )
+
+    def _test_form(self) -> None:
+        reference = self._judge.reference
+        if unknown := [x for x in self._accepted.layer.parameters if x not in reference.names]:
+            inputs = ", ".join(reference.names)
+            raise self._error(f"the layer's {unknown[0]} must be one of the inputs: {inputs}")
+        if "value_and_grad" in self._accepted.forms:
+            with neutral_settings():
+                shapes = [y.shape for y in listed(reference(*self._judge.inputs[0]))]
+            if shapes != [()]:
+                raise self._error(f"for this form the reference must give one number, not {shapes}")
 
     def _test_reference(self, arrays: Arrays) -> None:
         reference, shapes = self._judge.reference, ", ".join(str(x.shape) for x in arrays)
@@ -191,13 +222,37 @@ def already_tested() -> Iterator[None]:
         _tests_itself.reset(token)
 
 
+def _read_accepted(form: Any, forbid: Any, order: int) -> Accepted:
+    layer, form = (form, "layer") if isinstance(form, Layer) else (Layer(), form)
+    forms, forbidden = ([x] if isinstance(x, str) else list(x) for x in (form, forbid))
+    is_course_form = len(forms) == 1 and forms[0] in COURSE_FORMS
+    if not is_course_form and not (forms and set(forms) <= set(FORMS)):
+        raise ValueError(
+            f"Exercise: form must be among {FORMS}, or one of {COURSE_FORMS}, got {form!r:.60}"
+        )
+    if is_course_form and order == 2:
+        raise ValueError(f"Exercise: the form {forms[0]!r} has no second derivative; use order=1")
+    if not set(forbidden) <= set(FORBIDDABLE):
+        raise ValueError(f"Exercise: forbid must be among {FORBIDDABLE}, got {forbid!r:.60}")
+    return Accepted(forms, forbidden, layer)  # type: ignore[arg-type]
+
+
+def _read_names(name: str, given: str | Sequence[str] | None, is_pair: bool) -> tuple[str, ...]:
+    usual = (f"{name}_forward", f"{name}_backward") if is_pair else (name,)
+    names = usual if given is None else (given,) if isinstance(given, str) else tuple(given)
+    if list(map(type, names)) != [str] * len(usual):
+        raise ValueError(f"Exercise: defined_as must be names like {usual}, got {given!r:.60}")
+    return names
+
+
 def _read_wrong(wrong: Any) -> list[WrongAnswer]:
     entries = [wrong] if callable(wrong) else wrong
     named = wrong.items() if isinstance(wrong, Mapping) else [(None, each) for each in entries]
     found = []
     for number, (name, entry) in enumerate(named, 1):
-        answer, hint = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, "")
-        if not (callable(answer) and isinstance(hint, str)):
+        has_hint = isinstance(entry, tuple | list) and len(entry) == 2 and not callable(entry[1])
+        answer, hint = entry if has_hint else (entry, "")
+        if not (all(map(callable, listed(answer))) and isinstance(hint, str)):
             raise TypeError(
                 "Exercise: each wrong answer is a function or a Function, or a pair of one and "
                 f"its hint; got {entry!r:.60}"

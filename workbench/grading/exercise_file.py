@@ -4,7 +4,8 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from workbench.grading.exercise import Exercise, ExerciseError
+from workbench.grading.exercise import Exercise
+from workbench.grading.task import ExerciseError
 
 
 def load_exercises(path: Path) -> dict[str, Exercise]:

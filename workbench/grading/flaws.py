@@ -29,6 +29,12 @@ def filled_in(result: Any) -> Any:
     return result
 
 
+def returned(subject: str, result: Any) -> Any:
+    if all(value is None for value in listed(filled_in(result))):
+        raise NotImplementedError(f"{subject} returns None. Is a `return` missing?")
+    return result
+
+
 def close(found: Any, expected: Any, tolerance: float = CLOSE, of_each: float = 0) -> bool:
     """Of one shape, and within `tolerance` of the largest value plus `of_each` of its own."""
     found, expected = np.asarray(found, float), np.asarray(expected, float)

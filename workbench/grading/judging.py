@@ -2,40 +2,36 @@
 
 import io
 import linecache
-import os
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from pathlib import Path
-from types import EllipsisType, TracebackType
+from types import EllipsisType, FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.autograd import enable_grad
 from workbench.autograd.misuse import Misuse
+from workbench.autograd.saved import SavedTensors
 from workbench.basics.placement import get_default_device, set_default_device
 from workbench.checks import Report
 from workbench.checks.report import Comparison
 from workbench.checks.side_effects import describe
+from workbench.frameworks import owner_of
 from workbench.frameworks.isolation import isolated
-from workbench.grading.answers import (
-    Backward,
-    Form,
-    Reading,
-    readings_of,
-    takes_upstream_first,
-)
+from workbench.grading.answers import Backward, Reading
 from workbench.grading.arrays import listed
 from workbench.grading.feedback import Verdict
 from workbench.grading.flaws import CLOSE, FILL_IN, Flaw, close, is_about
+from workbench.grading.forms import Accepted, readings_of, takes_upstream_first
 from workbench.grading.inputs import Arrays, with_floats_in
+from workbench.grading.own_code import own_entries
 from workbench.grading.reference import Reference
 
 # A relative difference below this may come from float32 on the way, as in `wb.zeros(n)`.
 ROUNDING = 1e-4
 # And one below this from a constant typed to six digits, which is no mistake in the formula.
 NEGLIGIBLE = 1e-6
-_LIBRARIES = tuple(f"{x}{os.sep}" for x in (Path(__file__).parents[1], Path(os.__file__).parent))
 _BEST_FIRST = ("pass", "inconclusive", "fail", "not attempted")
 
 
@@ -61,22 +57,23 @@ class Judge:
     ) -> None:
         self.name, self.reference, self.inputs, self.order = name, reference, inputs, order
 
-    def judge(self, answer: Any, forms: Collection[Form]) -> Judgement:
+    def judge(self, answer: Any, accepted: Accepted) -> Judgement:
         """An answer that runs on arrays and on tensors is right if it is right on either."""
         try:
-            readings = readings_of(answer, self.name, self.reference, forms)
+            readings = readings_of(answer, self.name, self.reference, accepted)
         except (Flaw, NotImplementedError) as error:
             return judgement_of(error)
         found: list[Judgement] = []
         with neutral_settings():
             for reading in readings:
-                found.append(self._judge_reading(reading, is_first=not found))
+                with reading.framework.computing(has_float64=True):
+                    found.append(self._judge_reading(reading, is_first=not found))
                 if found[-1].verdict == "pass":
                     break
         best = min(found, key=_rank)
-        is_backward = isinstance(readings[0], Backward)
+        is_backward = type(readings[0]) is Backward
         if best.verdict == "fail" and is_backward and takes_upstream_first(answer, self.reference):
-            order = ", ".join([*self.reference.names, "upstream"])
+            order = ", ".join([*self.reference.all_names, "upstream"])
             return Judgement("fail", "argument order", f"The arguments come as ({order}).")
         return best
 
@@ -165,29 +162,38 @@ def judgement_of(error: Exception) -> Judgement:
     if isinstance(error, NotImplementedError):
         return Judgement("not attempted", hint=str(error))
     hint = f"It raises {describe(error):.300}."
-    if own := _own_entries(error):
+    if own := own_entries(error):
         file, line = own[-1].tb_frame.f_code.co_filename, own[-1].tb_lineno
         if text := linecache.getline(file, line).strip():
             hint += f"\nLine {line}: {text:.200}"
+        hint += _unpacking_hint(error, own[-1].tb_frame, text)
     return Judgement("fail", f"raises {type(error).__name__}", hint, error=error)
 
 
-def _own_entries(error: Exception) -> list[TracebackType]:
-    """The part of the traceback that is in the student's code, outermost first."""
-    entries, entry = [], error.__traceback__
-    while entry:
-        file = entry.tb_frame.f_code.co_filename
-        if not file.startswith(_LIBRARIES) and "-packages" not in file:
-            entries.append(entry)
-        entry = entry.tb_next
-    return entries
+def _unpacking_hint(error: Exception, frame: FrameType, line: str) -> str:
+    """For a line that computes with the tuple of saved tensors, in place of what it holds."""
+    is_likely = isinstance(error, AttributeError | TypeError | ValueError)
+    if not is_likely or "saved_tensors" not in frame.f_code.co_names:
+        return ""
+    tuples = [
+        name
+        for name, value in frame.f_locals.items()
+        if isinstance(value, tuple) and value and all(map(owner_of, value))
+        if re.search(rf"(?<![*.])\b{name}\b(?!\[)", line)
+    ]
+    if not tuples and not is_about(SavedTensors, error):
+        return ""
+    return (
+        "\nctx.saved_tensors is a tuple, even if one tensor was saved. Unpack it, as in "
+        f"`({(tuples or ['x'])[0]},) = ctx.saved_tensors`."
+    )
 
 
 def _rank(found: Judgement) -> tuple[object, ...]:
     """Among readings that do not pass, the one that got furthest is what the student meant."""
     if found.error is None:
         return 0, _BEST_FIRST.index(found.verdict), found.report is None
-    progress = [-entry.tb_lasti for entry in _own_entries(found.error)]
+    progress = [-entry.tb_lasti for entry in own_entries(found.error)]
     return 1, progress, isinstance(found.error, AttributeError | TypeError)
 
 

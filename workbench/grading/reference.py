@@ -1,8 +1,10 @@
 """The instructor's forward function, written in tensor ops or in NumPy."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,15 +21,21 @@ from workbench.grading.inputs import Arrays
 class Reference:
     """Calling it takes NumPy arrays and gives NumPy arrays, whatever it is written in."""
 
-    def __init__(self, forward: Any, sample: Arrays, is_free: list[bool]) -> None:
-        self.is_free = is_free  # For each input, whether its gradient is asked for.
+    def __init__(
+        self, forward: Any, sample: Arrays, is_free: list[bool], settings: Mapping[int, Any]
+    ) -> None:
+        self.is_free = is_free  # For each array, whether its gradient is asked for.
+        self._settings = settings  # The other arguments, by position.
         is_function = isinstance(forward, type) and issubclass(forward, Function)
-        self._forward: Callable[..., Any] = forward.apply if is_function else forward
-        self.names = _input_names(forward.forward if is_function else forward, len(sample))
+        count = len(sample) + len(settings)
+        self.all_names = _input_names(forward.forward if is_function else forward, count)
+        self.names = [name for at, name in enumerate(self.all_names) if at not in settings]
+        self.free_names = list(compress(self.names, is_free))
         # The checker names inputs in its diagnosis as the signature does.
         self.__signature__ = inspect.Signature(
             [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in self.names]
         )
+        self._forward = self.of_arrays(forward.apply if is_function else forward)
         self.is_numpy = self._is_numpy(sample)
 
     def __call__(self, *arrays: NDArray[Any]) -> Any:
@@ -36,6 +44,22 @@ class Reference:
         if not outputs:
             raise TypeError(f"it must return a float tensor or array, not {result!r:.40}")
         return outputs if len(outputs) > 1 else outputs[0]
+
+    def with_settings(self, arrays: Sequence[Any]) -> list[Any]:
+        """All the arguments. Settings are copied: a norm keeps its running mean in its dict."""
+        arguments = list(arrays)
+        for position, value in self._settings.items():
+            arguments.insert(position, deepcopy(value))
+        return arguments
+
+    def of_arrays(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The same function, with the settings filled in."""
+
+        def filled(*arrays: Any) -> Any:
+            return function(*self.with_settings(arrays))
+
+        vars(filled)["__signature__"] = self.__signature__
+        return filled if self._settings else function
 
     def check(self, arrays: Arrays, order: int) -> Report:
         """NumPy gives no gradient, so there a backward pass of zeros is checked in its place."""

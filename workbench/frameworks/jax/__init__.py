@@ -31,6 +31,7 @@ from workbench.frameworks.values import Value
 
 class Jax(Framework):
     name, converter = "JAX", ("jax.numpy", "asarray")
+    packages = ("jax", "jaxlib")
     is_slow_per_op = True
     how_to_get_a_graph = (
         "JAX keeps none, so pass the function and its inputs, as in record(f, x), and compute the "
@@ -127,6 +128,9 @@ class Jax(Framework):
 
     def all_devices(self) -> list[str]:
         return list(dict.fromkeys(["cpu", self.device_name(jax.local_devices()[0])]))
+
+    def has_own_rule(self, function: object) -> bool:
+        return isinstance(function, jax.custom_vjp | jax.custom_jvp)
 
     def computing(self, has_float64: bool = False) -> AbstractContextManager[object]:
         """64-bit types for this thread and this block only."""

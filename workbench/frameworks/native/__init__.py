@@ -27,6 +27,7 @@ from workbench.tensors.tensor import Tensor
 
 class Native(Framework):
     name, function_class = "workbench", Function
+    packages = ("workbench",)
     needs_stand_ins = True
     is_module = staticmethod(is_module)
 

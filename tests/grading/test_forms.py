@@ -1,0 +1,264 @@
+"""The forms that courses use, JAX, and `forbid`. Each gradient here is derived by hand."""
+
+import math
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.grading.test_exercise import cube, function, right
+from workbench.grading import ExerciseError, GradientVariable, Layer, ScalarAutograd, Setting
+
+LABELS = np.array([0, 3, 1])
+
+
+def outcome(feedback):
+    return feedback.mistake or feedback.verdict
+
+
+def scale_forward(x, w, options):
+    options["calls"] += 1  # As a norm keeps its running mean.
+    return options["calls"] * x * w, (x, w)
+
+
+def scale_backward(dout, cache):
+    return dout * cache[1], (dout * cache[0]).sum(0)
+
+
+PAIRS = {
+    "pass": (scale_forward, scale_backward),
+    "gradient shape": (scale_forward, lambda dout, cache: (dout * cache[1], dout * cache[0])),
+    "forward value": (lambda x, w, options: (x + w, (x, w)), scale_backward),
+    "not attempted": (lambda x, w, options: (None, (x, w)), scale_backward),
+    "wrong form": (lambda x, w, options: x * w, scale_backward),
+    "lost w": (scale_forward, lambda dout, cache: (dout, (dout * cache[0]).sum(0))),
+}
+
+
+def test_a_pair_with_a_cache_gets_fresh_settings():
+    shapes, wrong = [(3, 12), 12, {"calls": 0}], {"lost w": PAIRS["lost w"]}
+    exercise = wb.Exercise("scale", lambda x, w, _: x * w, *shapes, form="cache", wrong=wrong)
+    assert [outcome(exercise.check(pair)) for pair in PAIRS.values()] == list(PAIRS)
+    assert exercise.defined_as == ("scale_forward", "scale_backward")
+
+
+def test_a_loss_with_its_gradient_takes_labels_and_a_number():
+    def reference(z, y, reg):
+        return wb.nn.functional.cross_entropy(z, y) + reg * (z * z).sum()
+
+    def loss(z, y, reg, factor=2):
+        p = np.exp(z) / np.exp(z).sum(1, keepdims=True)
+        value = -np.log(p[range(3), y]).mean() + reg * np.sum(z * z)
+        return value, (p - np.eye(4)[y]) / 3 + factor * reg * z
+
+    exercise = wb.Exercise("f", reference, (3, 4), LABELS, Setting(0.1), form="value_and_grad")
+    assert exercise.check(loss).verdict == "pass"
+    assert exercise.check(lambda *x: (loss(*x)[0], {"z": loss(*x)[1]})).verdict == "pass"
+    assert exercise.check(lambda *x: loss(*x, factor=1)).verdict == "fail"
+    assert exercise.check(lambda *x: (0.0, loss(*x)[1])).mistake == "forward value"
+
+
+def test_settings_reach_the_released_forms_too():
+    exercise = wb.Exercise("f", lambda n, x: x**n, Setting(3), 12)
+    assert exercise.check(lambda n, x, g: n * g * x ** (n - 1)).verdict == "pass"
+    assert exercise.check(lambda n, x: x**n).verdict == "pass"
+    assert exercise.check(lambda n, x, g: g * x ** (n - 1)).mistake == "scale"
+
+
+class Linear:
+    def __init__(self, inputs, outputs):
+        self.W, self.grads = np.ones((inputs, outputs)), {"W": 0}
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.W
+
+    def backward(self, dout):
+        self.grads["W"] += self.x.T @ dout
+        return dout @ self.W.T
+
+
+class KeepsItsFirstBatch(Linear):
+    def forward(self, x):
+        vars(self).setdefault("x", x)
+        return x @ self.W
+
+
+class StepsTooEarly(Linear):
+    def backward(self, dout):
+        self.W -= 0.1 * self.x.T @ dout
+        return super().backward(dout)
+
+
+class TakesItsInputAgain(Linear):
+    def backward(self, x, dout):
+        return super().backward(dout)
+
+
+def test_a_layer_keeps_its_own_state():
+    form = Layer(4, 5, parameters={"w": ("W", "grads.W")})
+    exercise = wb.Exercise("Linear", lambda x, w: x @ w, (3, 4), (4, 5), form=form)
+    answers = Linear, TakesItsInputAgain, KeepsItsFirstBatch, StepsTooEarly, dict
+    assert [exercise.check(x).verdict for x in answers] == ["pass"] * 2 + ["fail"] * 3
+
+
+def forward(x, w, b):
+    h = x @ w + b
+    centred = h - h.mean(0)
+    loss = (centred**3).sum()
+    return locals()
+
+
+def by_hand():
+    rng = np.random.default_rng(0)
+    x, w, b = (rng.normal(size=shape).astype("float32") for shape in [(6, 3), (3, 4), 4])
+    h = x @ w + b
+    dcentred = 3 * (h - h.mean(0)) ** 2
+    dh = dcentred - dcentred.mean(0)
+    dw, db = x.T @ dh, dh.sum(0)  # The second is 0, but for rounding.
+    return locals()
+
+
+def test_each_variable_is_checked_against_its_own_true_gradient():
+    names = by_hand()
+    for name in ("dcentred", "dh", "dw", "db"):
+        assert GradientVariable(name, forward).check(names).verdict == "pass"
+    assert (
+        GradientVariable("db", forward).check(names | {"db": names["db"] + 0.01}).verdict == "fail"
+    )
+    dh, exercise = names["dh"], GradientVariable("dh", forward)
+    changes = {
+        "sign": {"dh": -dh},
+        "scale": {"dh": dh * 1.001},
+        "unknown": {"dh": names["dcentred"]},
+        "gradient shape": {"dh": dh.sum(0)},
+        "not attempted": {"dh": None},
+        "inconclusive": {"w": 2 * names["w"]},  # As after a step of training.
+    }
+    assert [outcome(exercise.check(names | x)) for x in changes.values()] == list(changes)
+    assert exercise.check_submission(names, "dh = h.grad.clone() # easy").mistake == "uses autograd"
+    assert exercise.check_submission(names, "dh = ones(h.grad.shape) * a").verdict == "pass"
+    with pytest.raises(ExerciseError, match="no float tensor named q"):
+        GradientVariable("dh", forward, of="q").check(names)
+
+
+def scalar_class(slip=""):
+    class Value:
+        def __init__(self, data, *slopes):
+            self.data, self.grad, self.slopes = data, 0.0, slopes
+
+        def __add__(self, other):
+            return Value(self.data + other.data, (self, 1), (other, 1))
+
+        def __mul__(self, other):
+            return Value(self.data * other.data, (self, other.data), (other, self.data))
+
+        def tanh(self):
+            y = math.tanh(self.data)
+            return Value(y, (self, 1 - y if slip == "rule of tanh" else 1 - y * y))
+
+        def walk(self, seen):
+            for parent, _ in self.slopes:
+                if parent not in seen or slip == "order":
+                    parent.walk(seen)
+            seen.append(self)
+            return seen
+
+        def backward(self):
+            self.grad = 1.0
+            for node in reversed(self.walk([])):
+                for parent, slope in node.slopes:
+                    sent = slope * (1 if slip == "chain rule" else node.grad)
+                    parent.grad = sent + (0 if slip == "overwrites" else parent.grad)
+
+    return Value
+
+
+@pytest.mark.parametrize("slip", ["pass", "rule of tanh", "chain rule", "overwrites", "order"])
+def test_a_scalar_autograd_is_told_its_slip(slip):
+    assert outcome(ScalarAutograd("Value", ["tanh"]).check(scalar_class(slip))) == slip
+
+
+def test_a_missing_op_is_named():
+    assert "`a ** 3`" in ScalarAutograd("Value", ["**"]).check(scalar_class()).hint
+    with pytest.raises(ExerciseError, match="An op is one of"):
+        ScalarAutograd("Value", ["tan h"])
+
+
+@pytest.fixture(scope="module")
+def by_formula():
+    return wb.Exercise("cube", cube, 12, forbid=["autograd"])
+
+
+def test_our_autograd_can_be_forbidden(by_formula):
+    def pulled(x, g):
+        return wb.func.vjp(cube, x)[1](g)[0]
+
+    def pushed(x, g):
+        return wb.func.jvp(cube, (x,), (g,))[1]
+
+    own = function(right)
+    for answer in (pulled, pushed, function(pulled), cube):
+        assert by_formula.check(answer).mistake == "uses autograd"
+    for answer in (right, own, lambda x: own.apply(x)):
+        assert by_formula.check(answer).verdict == "pass"
+
+
+def test_pytorchs_autograd_can_be_forbidden(by_formula):
+    torch = pytest.importorskip("torch")
+
+    def pulled(x, g):
+        x = torch.tensor(np.array(x), requires_grad=True)
+        return torch.autograd.grad(x**3, x, torch.tensor(np.array(g)))
+
+    assert by_formula.check(pulled).mistake == "uses autograd"
+    assert by_formula.check(lambda x, g: 3 * g * torch.square(x)).verdict == "pass"
+
+
+def test_an_answer_may_be_written_in_jax(by_formula):
+    jax = pytest.importorskip("jax")
+    jnp, exercise = jax.numpy, wb.Exercise("cube", cube, 12)
+
+    def with_rule(factor):
+        f = jax.custom_vjp(lambda x: x**3)
+        f.defvjp(lambda x: (x**3, x), lambda x, g: (factor * g * x**2,))
+        return f
+
+    assert exercise.check(lambda x: jnp.power(x, 3)).verdict == "pass"
+    assert exercise.check(with_rule(2)).mistake == "scale"
+    assert by_formula.check(with_rule(3)).verdict == "pass"
+    assert by_formula.check(lambda x, g: g.at[:].multiply(3 * jnp.square(x))).verdict == "pass"
+    compiled = jax.jit(lambda x, g: jax.vjp(cube, x)[1](g))
+    assert exercise.check(compiled).verdict == "pass"
+    for answer in (compiled, lambda x: jnp.power(x, 3)):
+        assert by_formula.check(answer).mistake == "uses autograd"
+    # Only JAX's arrays have `at`, and importing JAX must not make this a right answer.
+    assert exercise.check(lambda x, g: g.at[:].multiply(3 * x**2)).verdict == "fail"
+
+
+def test_a_missing_return_and_a_packed_tuple_are_pointed_out(by_formula):
+    class Packed(function(right)):
+        @staticmethod
+        def backward(ctx, g):
+            x = ctx.saved_tensors
+            return 3 * g * x**2
+
+    assert "`(x,) = ctx.saved_tensors`" in by_formula.check(Packed).hint
+    assert "`return`" in by_formula.check(lambda x, g: None).hint
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"forbid": ["loops"]}, "forbid must be"),
+        ({"points": -1}, "points must be"),
+        ({"form": ["cache", "backward"]}, "form must be"),
+        ({"form": "cache", "order": 2}, "no second derivative"),
+        ({"form": "cache", "defined_as": "f"}, "defined_as"),
+        ({"form": "value_and_grad"}, "one number"),
+        ({"form": Layer(parameters={"w": ("W", "dW")})}, "one of the inputs: x"),
+    ],
+)
+def test_a_badly_posed_exercise_is_refused(options, words):
+    with pytest.raises(ValueError, match=words):
+        wb.Exercise("f", cube, 12, **options)
