@@ -12,6 +12,7 @@ from tests.grading.generated_class import notebook
 from workbench.grading.cells import UnreadableError, read_cells
 from workbench.grading.execution import SubmissionRun
 from workbench.grading.gradebook import Result, summary, write_csv
+from workbench.grading.students import read_download
 from workbench.grading.submissions import find_submissions
 
 SOURCE = "# Dérivée de l'écart-type, vérifiée à la main.\ndef f(x):\n    return x\n"
@@ -21,6 +22,17 @@ def write(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def submissions_in(folder, names, skip=()):
+    students, _ = read_download(folder, folder / ".scratch", skip)
+    return find_submissions(students, {name: [name] for name in names})
+
+
+@pytest.mark.parametrize("source", ["x=1 # ∂L/∂x", "x='✓'"])
+def test_a_short_utf_8_file_is_not_taken_for_another_encoding(tmp_path, source):
+    write(tmp_path, {"a.py": source})
+    assert read_cells(tmp_path / "a.py")[0].source == source
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -69,7 +81,7 @@ def run(tmp_path, monkeypatch):
 
     def run(content):
         write(tmp_path, {"a.py": content})
-        execution = SubmissionRun(tmp_path / "a.py", lambda place: True)
+        execution = SubmissionRun(tmp_path / "a.py", lambda place, text: True)
         execution.run(read_cells(tmp_path / "a.py"))
         return execution
 
@@ -119,7 +131,7 @@ def test_a_download_is_sorted_into_students(tmp_path):
         "one/.ipynb_checkpoints/work-checkpoint.ipynb": notebook(SOURCE),
         "twice/new.py": SOURCE,
         "twice/old.py": SOURCE,
-        "packed/work.zip": "",
+        "packed/work.rar": "",
         "w_attempt.txt": "",
         "w_attempt_work.py": SOURCE,
         "__MACOSX/._one": "",
@@ -128,11 +140,11 @@ def test_a_download_is_sorted_into_students(tmp_path):
     }
     write(tmp_path / "download", files)
     (tmp_path / "download/nothing").mkdir()
-    found = find_submissions(tmp_path, ["f"], [tmp_path / "download/exercise.py"])
+    found = submissions_in(tmp_path, ["f"], [tmp_path / "download/exercise.py"])
     assert [(each.student, each.file, each.problem or each.notes) for each in found] == [
         ("nothing", "nothing", "There is no .py or .ipynb file, only an empty folder."),
         ("one", "one/deep/work.ipynb", "Not graded, since no answer is defined there: helper.py."),
-        ("packed", "packed", "There is no .py or .ipynb file, only work.zip. Unpack it."),
+        ("packed", "packed", "There is no .py or .ipynb file, only work.rar. Unpack it."),
         ("twice", "twice/new.py", ""),
         ("twice", "twice/old.py", ""),
         ("w_attempt_work", "w_attempt_work.py", ""),
@@ -142,7 +154,7 @@ def test_a_download_is_sorted_into_students(tmp_path):
 
 def test_each_exercise_is_looked_for_in_the_file_that_defines_it(tmp_path):
     write(tmp_path, {"a/1.py": "def f(): ...", "a/2.py": "g = abs\nf(g)", "b.py": ""})
-    found = find_submissions(tmp_path, ["f", "g", "h"])
+    found = submissions_in(tmp_path, ["f", "g", "h"])
     assert [each.exercises for each in found] == [("f", "h"), ("g",), ("f", "g", "h")]
 
 
@@ -150,7 +162,7 @@ def test_pipes_loops_and_undecodable_names_do_not_stop_the_search(tmp_path):
     os.mkfifo(tmp_path / "pipe.py")
     (tmp_path / "loop.py").symlink_to(tmp_path / "loop.py")
     (tmp_path / os.fsdecode(b"z\xe9.py")).write_text(SOURCE)
-    loop, pipe, named = find_submissions(tmp_path, ["f"])
+    loop, pipe, named = submissions_in(tmp_path, ["f"])
     assert named.student == "z\N{REPLACEMENT CHARACTER}"
     for each in (loop, pipe):
         with pytest.raises(UnreadableError, match="not a file"):

@@ -42,8 +42,13 @@ class Batch:
     """`results` has every row at all times, so that it can be saved after an interrupt too."""
 
     def __init__(
-        self, exercise_file: Path, submissions: Sequence[Submission], limits: Limits
+        self,
+        exercise_file: Path,
+        submissions: Sequence[Submission],
+        limits: Limits,
+        provided: Sequence[Path] = (),
     ) -> None:
+        self._provided = [os.path.abspath(each) for each in provided]
         self._exercise_file, self._limits = exercise_file.resolve(), limits
         self._submissions = submissions
         self._results = {
@@ -100,9 +105,11 @@ class Batch:
         run = self._run_worker(submission, names)
         found = {name: run[f"result {name}"] for name in names if f"result {name}" in run}
         if run["limit"] != "stopped" and len(found) < len(names):
-            blamed = [run["checking"]] if "checking" in run else names
+            blamed = (
+                [run["checking"]] if run.get("checking") else [x for x in names if x not in found]
+            )
             # A long training run, say, leaves the score to a person, who should hear of the answer.
-            retries = run.get("has_answers") and "checking" not in run
+            retries = run.get("has_answers") and not run.get("checking")
             shorter = self._run_worker(submission, names, run["statement"]) if retries else {}
             for name in blamed:
                 found[name] = self._failure(run) | {"notes": _so_far(shorter.get(f"result {name}"))}
@@ -120,7 +127,8 @@ class Batch:
                 "grader_folder": os.getcwd(),
                 "exercises": names,
                 "path": str(submission.path.absolute()),
-                "has_own_folder": "/" in submission.file,
+                "folder": submission.folder and str(submission.folder.absolute()),
+                "provided": self._provided,
                 "stop_at": stop_at,
                 "journal": str(journal),
                 "seconds": self._limits.seconds + self._limits.allowance,

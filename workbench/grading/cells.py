@@ -2,9 +2,10 @@
 
 import json
 import re
-from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from workbench.grading.text import decoded
 
 SUFFIXES = (".py", ".ipynb")
 MOST_MEGABYTES = 200  # A heuristic: room for a notebook full of pictures.
@@ -25,9 +26,11 @@ def read_cells(path: Path) -> list[Cell]:
             raise UnreadableError("It is not a file, or is a link to one that is missing.")
         if path.stat().st_size > MOST_MEGABYTES * 2**20:
             raise UnreadableError(f"The file is larger than {MOST_MEGABYTES} MB.")
-        text = _decoded(path.read_bytes())
+        text = decoded(path.read_bytes())
     except OSError as error:
         raise UnreadableError(f"The file cannot be read: {error.strerror}.") from error
+    if text is None:
+        raise UnreadableError("The file is not text.")
     if not text.strip():
         raise UnreadableError("The file is empty.")
     if re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
@@ -43,20 +46,6 @@ def defines(source: str, name: str) -> bool:
     name = re.escape(name)
     pattern = rf"^[ \t]*((def|class)\s+{name}\b|{name}\s*(:[^=\n]+)?=(?!=))"
     return bool(re.search(pattern, source, re.MULTILINE))
-
-
-def _decoded(data: bytes) -> str:
-    """As Python reads source, or else as Notepad and PowerShell may have saved it."""
-    try:
-        if b"\0" not in data:
-            return decode_source(data)
-    except (SyntaxError, UnicodeError):
-        pass
-    from charset_normalizer import from_bytes
-
-    if (text := from_bytes(data).best()) is None:
-        raise UnreadableError("The file is not text.")
-    return re.sub("\r\n?", "\n", str(text))
 
 
 def _notebook_cells(text: str) -> list[Cell]:

@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import importlib
 import inspect
 import linecache
 import shlex
@@ -29,18 +30,27 @@ class Mishap(NamedTuple):
 class SubmissionRun:
     """A statement that raises costs only itself: a missing data file must not hide an answer."""
 
-    def __init__(self, path: Path, may_run: Callable[[str], bool]) -> None:
-        """`may_run` is told the place of each top-level statement, and can pass it over."""
+    def __init__(self, path: Path, may_run: Callable[[str, str], bool]) -> None:
+        """`may_run` is told each top-level statement's place and text, and can pass it over."""
         self.mishaps: list[Mishap] = []
         self._path, self._may_run = path, may_run
         self._flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         self._cell = Cell(None, "")
         self.names: dict[str, Any] = {}
 
-    def run(self, cells: list[Cell]) -> None:
+    def run(self, cells: list[Cell], package: str = "") -> None:
+        """`package` is the one that a script is part of."""
         # A script is as if imported, so what it keeps under `if __name__ == ...` does not run.
         is_script = any(cell.number is None for cell in cells)
-        module = ModuleType("submission" if is_script else "__main__")
+        name = "submission" if is_script else "__main__"
+        if package and is_script:
+            name = f"{package}.{self._path.stem}"
+            self._import(package)
+            if name in sys.modules:  # Run again, its classes would not be those that others hold.
+                self.names = vars(sys.modules[name])
+                return
+        module = ModuleType(name)
+        module.__package__ = package or None
         sys.modules[module.__name__] = module
         self.names = vars(module)
         self.names.update(
@@ -54,6 +64,15 @@ class SubmissionRun:
             except SystemExit:
                 continue
 
+    def _import(self, package: str) -> None:
+        if self._may_run(f"the import of {package}", ""):
+            try:
+                importlib.import_module(package)
+            except MemoryError:
+                raise
+            except (Exception, SystemExit):  # A relative import meets it again, and is noted.
+                return
+
     def run_source(self, source: str) -> None:
         file = self._path.name if self._cell.number is None else f"<cell {self._cell.number}>"
         try:
@@ -66,7 +85,8 @@ class SubmissionRun:
         lines = source.split("\n")
         linecache.cache[file] = (len(source), None, [f"{line}\n" for line in lines], file)
         for statement in tree.body:
-            if not self._may_run(where := self._place(statement.lineno)):
+            text = "\n".join(lines[statement.lineno - 1 : statement.end_lineno])
+            if not self._may_run(where := self._place(statement.lineno), text):
                 continue
             try:
                 self._run_statement(statement, file)
@@ -77,7 +97,6 @@ class SubmissionRun:
                 self.mishaps.append(Mishap("exits", f"It calls exit() ({where})", rest))
                 raise
             except BaseException as error:
-                text = "\n".join(lines[statement.lineno - 1 : statement.end_lineno])
                 kind = type(error).__name__
                 what = describe(error) if isinstance(error, Exception) else kind
                 self.mishaps.append(Mishap(f"raises {kind}", f"{what:.200} ({where})", text))

@@ -6,7 +6,7 @@ import io
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,13 +50,17 @@ class Result(NamedTuple):
 
 
 def write_csv(results: Sequence[Result], path: Path, delimiter: str = ",") -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=delimiter)
-    writer.writerow(COLUMNS)
-    for result in results:
-        writer.writerow(_cell(getattr(result, column)) for column in COLUMNS)
+    rows = [[_cell(getattr(result, column)) for column in COLUMNS] for result in results]
+    write_rows([COLUMNS, *rows], path, delimiter)
+
+
+def write_rows(
+    rows: Iterable[Iterable[object]], path: Path, delimiter: str = ",", encoding: str = "utf-8-sig"
+) -> None:
+    """Excel takes UTF-8 only with a BOM."""
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
     with atomic_write(path) as stream:
-        stream.write(text.getvalue().encode("utf-8-sig"))  # Excel takes UTF-8 only with a BOM.
+        stream.write(text.getvalue().encode(encoding, "replace"))
 
 
 def summary(results: Sequence[Result]) -> str:
@@ -76,25 +80,27 @@ def _summary_of(exercise: str, results: Sequence[Result]) -> Iterator[str]:
     for (verdict, mistake), members in sorted(
         groups.items(), key=lambda group: (list(SCORES).index(group[0][0]), -len(group[1]))
     ):
-        yield f"\n{len(members):5}  {verdict}{f': {_one_line(mistake)}' if mistake else ''}"
+        yield f"\n{len(members):5}  {verdict}{f': {one_line(mistake)}' if mistake else ''}"
         hint, shared_by = Counter(x.hint for x in members).most_common(1)[0]
         if hint:
             yield _indented(hint if shared_by == len(members) else f"For example: {hint}")
-        yield _indented(_listed([x.file if files[x.student] > 1 else x.student for x in members]))
+        yield _indented(
+            listed_names([x.file if files[x.student] > 1 else x.student for x in members])
+        )
     if several := [student for student, count in files.items() if count > 1]:
-        yield f"\nSeveral files, with a row for each: {_one_line(_listed(several))}"
+        yield f"\nSeveral files, with a row for each: {listed_names(several)}"
 
 
-def _listed(names: list[str]) -> str:
+def listed_names(names: list[str]) -> str:
     more = f", and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
+    return one_line(", ".join(names[:MOST_NAMES]) + more)
 
 
 def _indented(text: str) -> str:
-    return textwrap.indent(textwrap.fill(_one_line(text), WIDTH - INDENT), " " * INDENT)
+    return textwrap.indent(textwrap.fill(one_line(text), WIDTH - INDENT), " " * INDENT)
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """A student's text must not break a row, or send escape codes to a terminal."""
     return _UNPRINTABLE.sub(" ", text[:LONGEST_CELL])
 
@@ -102,5 +108,10 @@ def _one_line(text: str) -> str:
 def _cell(value: str | float | None) -> str | int | None:
     if not isinstance(value, str):
         return None if value is None else round(value)  # No decimal sign suits every locale.
-    text = _FORMULA.sub(r"\1'", _one_line(value))
+    return as_text(value)
+
+
+def as_text(value: str) -> str:
+    """A cell that a spreadsheet shows as it is."""
+    text = _FORMULA.sub(r"\1'", one_line(value))
     return f"'{text}" if _NOT_TEXT.fullmatch(text) else text

@@ -23,7 +23,7 @@ class Task(ABC):
         if isinstance(points, bool) or not isinstance(points, Real) or not 0 <= points < math.inf:
             raise ValueError(f"{kind}: points must be a number from 0 up, got {points!r:.60}")
         self.name: str = name
-        self.points = float(points)
+        self.points: float = float(points)
         self.defined_as: tuple[str, ...] = (name,)  # What a submission must define.
 
     @abstractmethod

@@ -9,20 +9,19 @@ import itertools
 import json
 import os
 import re
-import shutil
 import sys
-from contextlib import chdir, suppress
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from workbench.checks.side_effects import describe
 from workbench.grading.cells import Cell, UnreadableError, defines, read_cells
+from workbench.grading.desk import Desk
 from workbench.grading.execution import SubmissionRun
-from workbench.grading.exercise import Exercise, already_tested
-from workbench.grading.exercise_file import load_exercises
-from workbench.grading.submissions import files_in
+from workbench.grading.exercise import already_tested
+from workbench.grading.exercise_file import ExerciseFile
+from workbench.grading.task import Task
 
-MOST_BYTES_COPIED = 100 * 2**20  # A heuristic: modules and small data, but no whole data set.
 MOST_MISHAPS = 3  # In the notes. Later ones tend to follow from the first.
 
 
@@ -38,61 +37,83 @@ class Journal:
 
 
 def work(job: dict[str, Any], journal: Journal) -> None:
-    exercise_file, path = Path(job["exercise_file"]), Path(job["path"])
-    with chdir(job["grader_folder"]):  # The instructor's file may read data from there.
-        exercises = load_exercises(exercise_file)
-    cells = read_cells(path)
-    if job["has_own_folder"]:
-        _copy_here(path.parent)
-    sys.path.append(os.getcwd())  # Last, so that a student's random.py cannot hide Python's.
+    path, cells = Path(job["path"]), read_cells(Path(job["path"]))
+    source = "\n".join(cell.source for cell in cells)
+    course = _load_apart(Path(job["exercise_file"]), Path(job["grader_folder"]))
+    desk = Desk(path, job["folder"] and Path(job["folder"]), source, Path.cwd())
+    desk.provide(list(map(Path, job["provided"])))
+    desk.move_in()
+    course.serve_late_imports(desk.roots)
+    if not desk.has_module(course.module.__name__):
+        sys.modules[course.module.__name__] = course.module
     sys.argv = [str(path)]
-    statements = itertools.count()
+    statements, waiting = itertools.count(), [course.exercises[x] for x in job["exercises"]]
+    ran: list[str] = []
 
-    def may_run(place: str) -> bool:
-        number, has_answers = next(statements), any(x in execution.names for x in job["exercises"])
+    def is_answer(name: str) -> bool:
+        """It must be the student's, and not what came with the course."""
+        answer = execution.names.get(name)
+        module = sys.modules.get(getattr(answer, "__module__", None) or "")
+        is_provided = Path(getattr(module, "__file__", None) or "") in desk.provided
+        return name in execution.names and not is_provided and not course.holds(answer)
+
+    def judge(task: Task) -> None:
+        journal.write(place="in the answer", checking=task.name)
+        missing = [name for name in task.defined_as if not is_answer(name)]
+        found = _result(task, missing, execution, cells, "\n".join(ran))
+        notes = _notes(task, execution, cells).replace(found["hint"], "").strip()
+        journal.write(**{f"result {task.name}": found | {"notes": notes}}, checking=None)
+        waiting.remove(task)
+
+    def may_run(place: str, text: str) -> bool:
+        for task in [x for x in waiting if x.until and defines(text, x.until)]:
+            judge(task)
+        number = next(statements)
+        has_answers = any(task.defined_as[-1] in execution.names for task in waiting)
         journal.write(place=f"at {place}", statement=number, has_answers=has_answers)
-        return job["stop_at"] is None or number < job["stop_at"]
+        if is_wanted := bool(waiting) and (job["stop_at"] is None or number < job["stop_at"]):
+            ran.append(text)
+        return is_wanted
 
     execution = SubmissionRun(path, may_run)
-    execution.run(cells)
-    for name in job["exercises"]:
-        journal.write(place="in the answer", checking=name)
-        found = _result(exercises[name], execution, cells, exercise_file)
-        notes = _notes(name, execution, cells).replace(found["hint"], "").strip()
-        journal.write(**{f"result {name}": found | {"notes": notes}})
+    execution.run(cells, desk.package)
+    for task in list(waiting):
+        judge(task)
 
 
-def _copy_here(folder: Path) -> None:
-    """The student's modules and data are then at hand, and what was handed in stays as it is."""
-    room = MOST_BYTES_COPIED
-    sizes = {path: path.stat().st_size for path in files_in(folder) if os.path.isfile(path)}
-    for path in sorted(sizes, key=sizes.__getitem__):
-        if (room := room - sizes[path]) >= 0:
-            with suppress(OSError):
-                path.relative_to(folder).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, path.relative_to(folder))
+def _load_apart(exercise_file: Path, grader_folder: Path) -> ExerciseFile:
+    """`python -m` and PYTHONPATH may have put the instructor's folders where all can import."""
+    private = [x for x in sys.path if Path(x).resolve() in (exercise_file.parent, grader_folder)]
+    sys.path[:] = [x for x in sys.path if x not in private]
+    with chdir(grader_folder):  # The instructor's file may read data from there.
+        return ExerciseFile(exercise_file, list(map(Path, private)))
 
 
 def _result(
-    exercise: Exercise, execution: SubmissionRun, cells: list[Cell], exercise_file: Path
+    task: Task, missing: list[str], execution: SubmissionRun, cells: list[Cell], ran: str
 ) -> dict[str, str]:
-    name, names, undefined = exercise.name, execution.names, None
-    if name in names and not _is_from(exercise_file, names[name]):
-        feedback = exercise.check(names[name])
+    names, undefined = execution.names, None
+    if not missing:
+        feedback = task.check_submission(names, ran)
         undefined = feedback.undefined
         found = {"verdict": feedback.verdict, "mistake": feedback.mistake, "hint": feedback.hint}
     else:
-        hint = f"Nothing is named {name}."
+        hint = f"Nothing is named {missing[0]}."
         own = [each for each in names if any(defines(cell.source, each) for cell in cells)]
-        if alike := difflib.get_close_matches(name, own, 1):
+        if alike := difflib.get_close_matches(missing[0], set(own) - set(task.defined_as), 1):
             hint += f" Is it {alike[0]}?"
         found = {"verdict": "not attempted", "mistake": "name not found", "hint": hint}
 
     lost = []
     if found["verdict"] == "not attempted":
         # The attempt may be in code that never ran, with at most the handout's stub before it.
-        lost = [each for each in execution.mishaps if defines(each.source, name)]
-        if not lost and name not in names and cells and cells[0].number is None:
+        lost = [x for x in execution.mishaps if any(defines(x.source, y) for y in task.defined_as)]
+        if (
+            not lost
+            and not names.keys() >= set(task.defined_as)
+            and cells
+            and cells[0].number is None
+        ):
             lost = [each for each in execution.mishaps if each.mistake in ("syntax error", "exits")]
     elif undefined:
         # What it needs may have failed only here, as an import of a package that is not installed.
@@ -109,18 +130,12 @@ def _would_bind(source: str, name: str) -> bool:
     return bool(imports) or defines(source, name)
 
 
-def _is_from(exercise_file: Path, answer: object) -> bool:
-    """`from exercises import *` may bring the exercise or its solution under that name."""
-    module = sys.modules.get(getattr(answer, "__module__", None) or "")
-    return isinstance(answer, Exercise) or getattr(module, "__file__", "") == str(exercise_file)
-
-
-def _notes(name: str, execution: SubmissionRun, cells: list[Cell]) -> str:
+def _notes(task: Task, execution: SubmissionRun, cells: list[Cell]) -> str:
     notes = [f"{each.message}." for each in execution.mishaps[:MOST_MISHAPS]]
     if len(execution.mishaps) > MOST_MISHAPS:
         notes.append(f"{len(execution.mishaps) - MOST_MISHAPS} more like these.")
-    places = [str(cell.number) for cell in cells if defines(cell.source, name)]
-    if len(places) > 1:
+    places = [str(cell.number) for cell in cells if defines(cell.source, task.defined_as[-1])]
+    if len(places) > 1 and not task.until:
         notes.insert(0, f"Defined in code cells {', '.join(places)}: the last that ran counts.")
     return " ".join(notes)
 
