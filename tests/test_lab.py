@@ -181,11 +181,11 @@ def test_no_lesson_links_to_solutions_that_are_held_back(tmp_path):
         return ["](solutions/" in lesson.cells[-1].source for lesson in lessons]
 
     copy_lessons(NOTEBOOKS, tmp_path, solutions=False)
-    assert links() == [False] * 9
+    assert links() == [False] * 10
     with (tmp_path / TOUR).open("a") as work:
         work.write("\n")
     assert copy_lessons(NOTEBOOKS, tmp_path)[TOUR] == "kept"
-    assert links() == [False] + [True] * 8
+    assert links() == [False] + [True] * 9
 
 
 def test_the_default_folder_is_not_made_again_inside_itself(shipped, tmp_path, monkeypatch):

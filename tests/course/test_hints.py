@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.course.lesson_5_slips import SLIPS
 from workbench.backends.registry import substitute
 from workbench.course import check, progress
 from workbench.course.checking import LESSONS, exercises_of
@@ -119,7 +120,27 @@ def shifted_log_softmax(z, c):
     return z - c - (z - c).exp().sum(1, keepdim=True).log()
 
 
+def leaky_with_a_fixed_slope():
+    class Leaky(wb.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, slope):
+            ctx.save_for_backward(x)
+            return wb.where(x > 0, x, slope * x)
+
+        @staticmethod
+        def backward(ctx, g):
+            return wb.where(ctx.saved_tensors[0] > 0, g, 0.1 * g), None
+
+    return Leaky
+
+
 WRONG = [
+    *((*answer, words) for answer, words in SLIPS.values()),
+    ("3.1", lambda x, g: wb.func.vjp(lambda x: x.mean(1), x)[1](g), "lets autograd"),
+    ("10.1", lambda memory, shape, *_: memory[:12].reshape(shape), "contiguous"),
+    ("10.2", lambda kernel, *arrays: (kernel(*arrays), [])[1], "Give it copies"),
+    ("10.3", lambda a, b, exact: abs(a - b).max() / abs(b - exact).max(), "against exact"),
+    ("10.4", leaky_with_a_fixed_slope(), "slope of 0.1"),
     ("1.1", 4.3, "column 1"),
     ("1.1", "24.3", "Give a number"),
     ("1.1", math.nan, "Click the box"),
@@ -216,6 +237,7 @@ RIGHT_ANOTHER_WAY = [
     ("1.1", wb.tensor(24.29898)),
     ("2.1", (wb.tensor(48.0), np.float32(28))),
     ("3.4", corrected_two_passes),
+    ("3.4", lambda x: (((d := x - 1_000_000) - d.mean()) ** 2).sum() / (len(x) - 1)),
     ("4.1", differences_in_place),
     ("4.3", 1.63),
     ("6.1", {"sqrt", "tanh", "exp"}),
@@ -286,7 +308,7 @@ def test_progress_follows_the_latest_answer(capsys):
     assert capsys.readouterr().out.startswith("1 of 3 exercises solved. Still open: 1.1, 1.3.")
 
 
-@pytest.mark.parametrize(("number", "words"), [("1.9", "1.1, 1.2, 1.3"), ("10.1", "from 1 to 9")])
+@pytest.mark.parametrize(("number", "words"), [("1.9", "1.1, 1.2, 1.3"), ("11.1", "from 1 to 10")])
 def test_an_unknown_exercise_is_refused(number, words):
     with pytest.raises(ValueError, match=words):
         check(number, 1)

@@ -69,6 +69,11 @@ CLAIMS = {
         assert 3e-7 < sizes[0] < 3e-6
         assert 0.3 < gradient_sizes(8, 6**0.5, nn.ReLU, False)[0] < 3
         small, large = (gradient_sizes(8, scale, nn.Sigmoid, True)[0] for scale in (0.5, 10))
+        from matplotlib.figure import Figure
+        for settings in ((16, 20, nn.ReLU, False), (16, 0.32, nn.Sigmoid, False)):
+            gradient_by_layer(axes := Figure().subplots(), *settings)
+            (low, high), drawn = axes.get_ylim(), axes.lines[0].get_ydata()
+            assert low < drawn.min() and drawn.max() < high
         assert 0.1 < small < 10 and abs((small / large) ** (1 / 7) - 1) < 0.05
     """,
     9: """
@@ -78,6 +83,14 @@ CLAIMS = {
         assert both.first_divergence.node == "SubBackward" and len(numbers) == 17_070
         shuffles = [np.random.default_rng(seed).permutation(numbers) for seed in range(21)]
         assert max(each.cumsum()[-1] for each in shuffles) < numbers.sum(dtype="float64")
+    """,
+    10: """
+        assert is_right == {"contiguous": True, "transposed": False} and alone and not in_a_block
+        values = torch.tensor(pixels / 3, dtype=torch.float32)
+        assert np.array_equal(to_bfloat16(values.numpy()), values.bfloat16().float().numpy())
+        assert three_sums(1792)[0].max() == 128 and three_sums(1792)[2].max() > 400
+        assert abs(three_sums(4)[0] - three_sums(4)[2]).max() < 0.01
+        assert (report.diagnosis.node, report.diagnosis.module) == ("FastLeakyBackward", "2")
     """,
 }
 
@@ -166,9 +179,9 @@ def verdicts(texts):
 
 @pytest.mark.parametrize("lesson", PATHS)
 def test_a_lesson_runs_untouched_and_its_solutions_pass(run, lesson):
-    if lesson == 9 and importlib.util.find_spec("torch") is None:
+    if lesson in (9, 10) and importlib.util.find_spec("torch") is None:
         pytest.skip("PyTorch is not installed")
-    # Only the first and the last lesson leave the cpu. They get the least that wgpu may offer.
+    # Only lessons 1 and 9 leave the cpu. They get the least that wgpu may offer.
     untouched, solved = run(lesson, NO_FLOAT64_ON_WGPU if lesson in (1, 9) else "")
     numbers = list(exercises_of(lesson))
     assert verdicts(untouched) == [f"Exercise {n}: not attempted." for n in numbers]
@@ -180,7 +193,7 @@ def test_a_lesson_runs_untouched_and_its_solutions_pass(run, lesson):
         assert "wrong gradient: PyTorch says fail, wb says fail" in untouched["torch-check"]
 
 
-def test_the_last_lesson_goes_on_without_pytorch_or_a_second_device(run):
+def test_lesson_9_goes_on_without_pytorch_or_a_second_device(run):
     untouched, solved = run(9, CPU_ALONE_AND_NO_TORCH)
     assert "wgpu  not available: it is absent. Get one." in untouched["device-list"]
     assert "wgpu" not in untouched["gradient"] + untouched["compare-view"]

@@ -20,6 +20,7 @@ LESSONS = (
     "second_derivatives",
     "training",
     "devices",
+    "kernels",
 )
 
 _latest: dict[str, Feedback] = {}

@@ -52,6 +52,7 @@ MATMUL_BACKWARD = Exercise(
     (3, 3),
     also=[[(2, 3), (3, 4)]],
     form="backward",
+    forbid=["autograd"],
     wrong={
         "no transpose": (
             lambda x, w, upstream: (upstream @ w, x @ upstream),

@@ -96,6 +96,7 @@ UNIT_ROWS = Exercise(
     lambda x: x / x.norm(dim=1, keepdim=True),
     (3, 5),
     form="Function",
+    forbid=["autograd"],
     wrong={
         "length held constant": (
             lambda x, g: g / x.norm(dim=1, keepdim=True),

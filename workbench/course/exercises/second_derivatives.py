@@ -68,6 +68,7 @@ LOG_SUM_EXP = Exercise(
     lambda x: x.logsumexp(dim=1),
     (3, 4),
     form="Function",
+    forbid=["autograd"],
     order=2,
     wrong={
         "softmax saved": (

@@ -15,6 +15,7 @@ MEAN_BACKWARD = Exercise(
     (3, 5),
     also=[[(4, 2)]],
     form="backward",
+    forbid=["autograd"],
     wrong={
         "sum": (
             lambda x, upstream: upstream[:, None].expand(x.shape),
@@ -42,6 +43,7 @@ STD_BACKWARD = Exercise(
     (3, 5),
     also=[[(4, 3)]],
     form="backward",
+    forbid=["autograd"],
     wrong={
         "N − 1 in the rule": (
             lambda x, upstream: upstream[:, None] * _standardised(x) / (x.shape[1] - 1),
@@ -77,12 +79,12 @@ HIDDEN_BUG = numbers(
 @Question
 def careful_variance(answer: Any) -> None:
     sample = np.random.default_rng(0).normal(size=50)
-    x = sample.astype(np.float32)
+    x = (1e6 + 3e5 * sample).astype(np.float32)  # So far apart that any method keeps its digits.
     found = result_of(answer, x.copy())
     require(not close(found, x.var()), "It divides by N. The correction is 1.")
-    require(close(found, x.var(ddof=1)), "Even with a mean near 0, this is not the variance.")
+    require(close(found, x.var(ddof=1)), "Even for values far apart, this is not the variance.")
 
-    for offset in (1e6, -1.3e6):
+    for offset in (1e6, 1e6 + 1.3):  # Two, since one mean may be rounded well by luck.
         x = (offset + sample).astype(np.float32)
         found, exact = result_of(answer, x.copy()), x.var(ddof=1, dtype=np.float64)
         require(
@@ -91,8 +93,8 @@ def careful_variance(answer: Any) -> None:
         )
         require(
             close(found, exact, 0.1),
-            f"It gives {found:.4g} for {exact:.4g}. The squares are near 10¹², where float32 "
-            "numbers are 65,536 apart. Make the numbers small before you square them.",
+            f"It gives {found:.4g} for {exact:.4g}. The square of a million is 10¹², where "
+            "float32 numbers are 65,536 apart. Are the numbers small before you square them?",
         )
         require(
             close(found, exact),

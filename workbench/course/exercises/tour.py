@@ -33,6 +33,7 @@ VARIANCE_BACKWARD = Exercise(
     (5, 4),
     also=[[(3, 2)]],
     form="backward",
+    forbid=["autograd"],
     wrong={
         "divides by N": (
             lambda x, upstream: upstream * 2 * (x - x.mean(0)) / len(x),
