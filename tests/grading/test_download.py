@@ -95,7 +95,7 @@ def test_a_canvas_download_becomes_its_gradebook(tmp_path, monkeypatch, capsys):
         ("nothing handed in", "", ""),
     ]
     marks = {row["ID"]: row["Homework 1 (8)"] for row in rows_in(reports / "canvas.csv")}
-    assert marks == {"": "20", "1001": "0", "1002": "20", "1003": "0"}
+    assert marks == {"1001": "0", "1002": "20", "1003": "0"}
     assert "4 of 4 points" in (reports / "feedback/betabo_1002.html").read_text("utf-8")
     assert "Handed in nothing (1): Zeta, Ed" in capsys.readouterr().out
 

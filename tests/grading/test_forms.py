@@ -58,6 +58,15 @@ def test_a_loss_with_its_gradient_takes_labels_and_a_number():
     assert exercise.check(lambda *x: (0.0, loss(*x)[1])).mistake == "forward value"
 
 
+def test_loose_shapes_accept_what_broadcasts_and_no_more():
+    exercise = wb.Exercise("f", lambda x, b: x + b, (3, 12), 12, loose_shapes=True)
+    assert exercise.check(lambda x, b, g: (g, g.sum(0)[None])).verdict == "pass"
+    assert exercise.check(lambda x, b, g: (g, g)).mistake == "gradient shape"
+    assert exercise.check(lambda x, b, g: (g, g.sum())).verdict == "fail"
+    names = by_hand() | {"dh": by_hand()["dh"][None]}
+    assert GradientVariable("dh", forward, loose_shapes=True).check(names).verdict == "pass"
+
+
 def test_settings_reach_the_released_forms_too():
     exercise = wb.Exercise("f", lambda n, x: x**n, Setting(3), 12)
     assert exercise.check(lambda n, x, g: n * g * x ** (n - 1)).verdict == "pass"
@@ -128,7 +137,7 @@ def test_each_variable_is_checked_against_its_own_true_gradient():
     )
     dh, exercise = names["dh"], GradientVariable("dh", forward)
     changes = {
-        "sign": {"dh": -dh},
+        "sign": {"dh": -dh, "loss": 0.0},  # A scratch cell has used that name again.
         "scale": {"dh": dh * 1.001},
         "unknown": {"dh": names["dcentred"]},
         "gradient shape": {"dh": dh.sum(0)},
@@ -177,6 +186,12 @@ def scalar_class(slip=""):
 @pytest.mark.parametrize("slip", ["pass", "rule of tanh", "chain rule", "overwrites", "order"])
 def test_a_scalar_autograd_is_told_its_slip(slip):
     assert outcome(ScalarAutograd("Value", ["tanh"]).check(scalar_class(slip))) == slip
+
+
+def test_a_scalars_gradient_may_be_a_method():
+    Value = scalar_class()
+    Value.slope = lambda self: self.grad
+    assert ScalarAutograd("Value", grad="slope").check(Value).verdict == "pass"
 
 
 def test_a_missing_op_is_named():

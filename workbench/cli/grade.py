@@ -188,6 +188,8 @@ def _require_usable_paths(options: argparse.Namespace, output: Path, reports: Pa
     listing = options.gradebook or options.roster
     if listing and listing.resolve() in map(Path.resolve, written):
         raise Refusal(f"{listing} would be overwritten; move it, or name another output")
+    if options.single_student and options.exercise.resolve().is_relative_to(folder.resolve()):
+        raise Refusal(f"{options.exercise} would count as the student's; move it out of {folder}")
     if absent := [each for each in options.provide if not each.exists()]:
         raise Refusal(f"{absent[0]} does not exist; give --provide a file or a folder")
 

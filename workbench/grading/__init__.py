@@ -4,7 +4,7 @@ One answer goes through `exercise`, `forms`, `answers` and `judging`. A class's 
 through `students`, `submissions`, `batch`, `supervisor`, `worker`, `gradebook` and `totals`.
 """
 
-from workbench.grading.course_forms import Layer
+from workbench.grading.accepted import Layer
 from workbench.grading.exercise import Exercise
 from workbench.grading.feedback import Feedback
 from workbench.grading.inputs import Setting

@@ -4,7 +4,7 @@ import inspect
 import io
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from types import FrameType
 from typing import Any
@@ -20,9 +20,10 @@ from workbench.checks.report import Diagnosis, Row
 from workbench.frameworks import NATIVE, imported, owner_of
 from workbench.frameworks.numpy import NUMPY
 from workbench.frameworks.protocol import Framework
-from workbench.grading.arrays import convert, float_arrays, listed, on_host
+from workbench.grading.accepted import Accepted
+from workbench.grading.arrays import convert, fitted, float_arrays, listed, on_host
 from workbench.grading.flaws import Flaw, returned
-from workbench.grading.forbidding import Forbidden, autograd_flaw, without_autograd
+from workbench.grading.forbidding import autograd_flaw, without_autograd
 from workbench.grading.inputs import Arrays
 from workbench.grading.reference import Reference
 
@@ -31,10 +32,10 @@ class Reading(ABC):
     """An answer, taken to be of one form and written for one kind of array."""
 
     def __init__(
-        self, answer: Any, reference: Reference, framework: Framework, forbid: Collection[Forbidden]
+        self, answer: Any, reference: Reference, framework: Framework, accepted: Accepted
     ) -> None:
         self.answer, self.reference, self.framework = answer, reference, framework
-        self.forbid = forbid
+        self.accepted = accepted
 
     @abstractmethod
     def run(self, arrays: Arrays) -> Arrays:
@@ -47,7 +48,7 @@ class Reading(ABC):
         return diagnosis.message
 
     def _policed(self, judge: FrameType | None = None) -> AbstractContextManager[None]:
-        return without_autograd(judge) if "autograd" in self.forbid else nullcontext()
+        return without_autograd(judge) if "autograd" in self.accepted.forbid else nullcontext()
 
 
 class Differentiable(Reading):
@@ -77,7 +78,7 @@ class Differentiable(Reading):
         function = self.answer.apply if library_of(self.answer) else self.answer
         function = self.reference.of_arrays(function)
         is_one_rule = library_of(self.answer) or self.framework.has_own_rule(self.answer)
-        if "autograd" in self.forbid and not is_one_rule:
+        if "autograd" in self.accepted.forbid and not is_one_rule:
             self._require_own_rules(function, arrays)
         return gradcheck(function, *self.reference.tracked(arrays, self.framework), order=order)
 
@@ -98,7 +99,7 @@ class Differentiable(Reading):
         def watch(name: str) -> Any:
             def rule(*given: Any) -> Any:
                 result = returned(f"Its {name}", getattr(self.answer, name)(*given))
-                if name == "backward" and "unsummed" in self.forbid:
+                if name == "backward" and "unsummed" in self.accepted.forbid:
                     self._require_shapes(arrays, listed(result))
                 return result
 
@@ -196,7 +197,9 @@ class Backward(Reading):
                 hint = f"The gradient for {names[i]} must be real numbers, and is {g!r:.40}."
                 raise Flaw(hint, "not an array")
             if g is not None:
-                _require_shape(names[i], on_host(g).shape, arrays[i].shape)
+                if self.accepted.loose_shapes and on_host(g).shape != arrays[i].shape:
+                    gradients[i] = fitted(on_host(g), arrays[i].shape)
+                _require_shape(names[i], on_host(gradients[i]).shape, arrays[i].shape)
         return [gradients.get(i) for i in range(len(arrays))]
 
 

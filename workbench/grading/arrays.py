@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.backends.protocol import Shape
 from workbench.frameworks import NATIVE, owner_of
 from workbench.frameworks.protocol import Framework
 from workbench.grading.inputs import Arrays
@@ -21,6 +22,15 @@ def listed(result: Any) -> list[Any]:
 def on_host(value: Any) -> NDArray[Any]:
     owner = owner_of(value)
     return owner.value(value).numpy() if owner and owner.is_tensor(value) else np.asarray(value)
+
+
+def fitted(gradient: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """In this shape, if a check that broadcasts would take it for such. Otherwise as it is."""
+    extra = max(gradient.ndim - len(shape), 0)
+    try:
+        return np.array(np.broadcast_to(gradient.reshape(gradient.shape[extra:]), shape))
+    except ValueError:
+        return gradient
 
 
 def float_arrays(outputs: list[Any]) -> Arrays:

@@ -1,44 +1,15 @@
 """Answers that compute a value and its gradient together, as well-known courses ask for them."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from workbench.frameworks.protocol import Framework
 from workbench.grading.answers import Backward, takes
 from workbench.grading.arrays import convert, float_arrays, listed, on_host
 from workbench.grading.flaws import Flaw, returned
-from workbench.grading.forbidding import Forbidden
 from workbench.grading.inputs import Arrays
-from workbench.grading.reference import Reference
-
-
-class Layer:
-    """The form of a class that has `forward` and `backward` methods, and keeps its own state.
-
-        form=Layer(6, 5, parameters={"w": ("W", "dW"), "b": ("b", "db")})
-
-    The class is made with `arguments` and `kwargs`. `parameters` names inputs of the reference, and
-    gives for each where a layer keeps its value and its gradient: an attribute, or a path through
-    attributes and dicts such as "grads.weight". `forward` gets the other inputs.
-    """
-
-    def __init__(
-        self,
-        *arguments: Any,
-        kwargs: Mapping[str, Any] | None = None,
-        parameters: Mapping[str, tuple[str, str]] | None = None,
-    ) -> None:
-        self.arguments, self.kwargs = arguments, dict(kwargs or {})
-        self.parameters = dict(parameters or {})
-        for name, places in self.parameters.items():
-            if not isinstance(places, tuple | list) or list(map(type, places)) != [str, str]:
-                raise TypeError(
-                    f"Layer: say where a layer keeps {name} and its gradient, as in "
-                    f'parameters={{"w": ("W", "dW")}}; got {places!r:.60}'
-                )
 
 
 class WithValue(Backward):
@@ -88,20 +59,10 @@ class ValueAndGrad(WithValue):
 
 
 class LayerClass(WithValue):
-    def __init__(
-        self,
-        answer: Any,
-        reference: Reference,
-        framework: Framework,
-        forbid: Collection[Forbidden],
-        layer: Layer,
-    ) -> None:
-        super().__init__(answer, reference, framework, forbid)
-        self.layer = layer
-
     def _both(self, inputs: Sequence[Any], upstream: Any) -> tuple[Arrays, Any]:
-        made = self.answer(*self.layer.arguments, **self.layer.kwargs)
-        named, places = dict(zip(self.reference.names, inputs, strict=True)), self.layer.parameters
+        layer = self.accepted.layer
+        made = self.answer(*layer.arguments, **layer.kwargs)
+        named, places = dict(zip(self.reference.names, inputs, strict=True)), layer.parameters
         for name, (place, _) in places.items():
             self._set(made, place, named[name])
 
@@ -124,7 +85,7 @@ class LayerClass(WithValue):
 
     def _passed(self, inputs: Sequence[Any]) -> list[Any]:
         named = zip(self.reference.all_names, self.reference.with_settings(inputs), strict=True)
-        return [x for name, x in named if name not in self.layer.parameters]
+        return [x for name, x in named if name not in self.accepted.layer.parameters]
 
     def _set(self, made: Any, place: str, value: Any) -> None:
         before, (path, _, last) = _at(made, place), place.rpartition(".")

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,11 +13,10 @@ import numpy as np
 from workbench.checks.options import read_seed
 from workbench.checks.side_effects import describe
 from workbench.checks.verdicts import SHARP
+from workbench.grading.accepted import COURSE_FORMS, FORMS, Form, Layer, read_accepted
 from workbench.grading.arrays import listed
-from workbench.grading.course_forms import Layer
 from workbench.grading.feedback import Feedback
-from workbench.grading.forbidding import FORBIDDABLE, Forbidden
-from workbench.grading.forms import COURSE_FORMS, FORMS, Accepted, Form
+from workbench.grading.forbidding import Forbidden
 from workbench.grading.inputs import (
     Arrays,
     Domain,
@@ -80,7 +80,8 @@ class Exercise(Task):
     - "layer", or a `Layer`: a class with `forward` and `backward` methods.
 
     `forbid=["autograd"]` fails an answer that lets an autograd do the work, and "unsummed" a
-    Function that leaves a broadcast's sum to the engine. For `workbench grade`, `points` is what
+    Function that leaves a broadcast's sum to the engine. `loose_shapes` accepts a gradient that
+    broadcasts to its input's shape, as (1, 5) does to (5,). For `workbench grade`, `points` is what
     the exercise is worth, and `defined_as` what to look for, if not `name`, or for a pair
     `name_forward` and `name_backward`.
 
@@ -101,6 +102,7 @@ class Exercise(Task):
         order: int = 1,
         seed: int = 0,
         forbid: Collection[Forbidden] = (),
+        loose_shapes: bool = False,
         points: float = 1,
         defined_as: str | Sequence[str] | None = None,
     ) -> None:
@@ -112,7 +114,7 @@ class Exercise(Task):
         if isinstance(order, bool) or order not in (1, 2):
             raise ValueError(f"Exercise: order must be 1 or 2, got {order!r:.60}")
         super().__init__(name, points)
-        self._accepted, self.order = _read_accepted(form, forbid, order), order
+        self._accepted, self.order = read_accepted(form, forbid, loose_shapes, order), order
         self.defined_as = _read_names(name, defined_as, "cache" in self._accepted.forms)
         self._forward, self._wrong = reference, _read_wrong(wrong)
         self._inputs = draw_inputs([shapes, *also], domain, read_seed("Exercise", seed))
@@ -146,7 +148,7 @@ class Exercise(Task):
     @cached_property
     def _known_wrong(self) -> list[tuple[WrongAnswer, Judgement]]:
         is_course_form = set(self._accepted.forms) <= set(COURSE_FORMS)
-        accepted = self._accepted if is_course_form else Accepted(forbid=self._accepted.forbid)
+        accepted = self._accepted if is_course_form else replace(self._accepted, forms=FORMS)
         return [(each, self._judge.judge(each.answer, accepted)) for each in self._wrong]
 
     def _test_itself(self, solution: Any) -> None:
@@ -220,21 +222,6 @@ def already_tested() -> Iterator[None]:
         yield
     finally:
         _tests_itself.reset(token)
-
-
-def _read_accepted(form: Any, forbid: Any, order: int) -> Accepted:
-    layer, form = (form, "layer") if isinstance(form, Layer) else (Layer(), form)
-    forms, forbidden = ([x] if isinstance(x, str) else list(x) for x in (form, forbid))
-    is_course_form = len(forms) == 1 and forms[0] in COURSE_FORMS
-    if not is_course_form and not (forms and set(forms) <= set(FORMS)):
-        raise ValueError(
-            f"Exercise: form must be among {FORMS}, or one of {COURSE_FORMS}, got {form!r:.60}"
-        )
-    if is_course_form and order == 2:
-        raise ValueError(f"Exercise: the form {forms[0]!r} has no second derivative; use order=1")
-    if not set(forbidden) <= set(FORBIDDABLE):
-        raise ValueError(f"Exercise: forbid must be among {FORBIDDABLE}, got {forbid!r:.60}")
-    return Accepted(forms, forbidden, layer)  # type: ignore[arg-type]
 
 
 def _read_names(name: str, given: str | Sequence[str] | None, is_pair: bool) -> tuple[str, ...]:

@@ -45,8 +45,11 @@ class ExerciseFile:
 
     def holds(self, answer: object) -> bool:
         """`from exercises import *` may bring the exercise, or its solution, under that name."""
-        values = (value for module in self._modules.values() for value in vars(module).values())
-        return isinstance(answer, Task) or (callable(answer) and any(x is answer for x in values))
+        module = self._modules.get(getattr(answer, "__module__", None) or "")
+        if module is None:
+            return isinstance(answer, Task)
+        is_its_function = getattr(answer, "__globals__", None) is vars(module)
+        return is_its_function or any(each is answer for each in vars(module).values())
 
     @contextmanager
     def _in_sight(self) -> Iterator[None]:

@@ -31,7 +31,7 @@ def filled_in(result: Any) -> Any:
 
 def returned(subject: str, result: Any) -> Any:
     if all(value is None for value in listed(filled_in(result))):
-        raise NotImplementedError(f"{subject} returns None. Is a `return` missing?")
+        raise NotImplementedError(f"{subject} returns None. Is a `return` missing, or its value?")
     return result
 
 

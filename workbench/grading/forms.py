@@ -3,32 +3,26 @@
 import inspect
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from workbench.frameworks import imported
 from workbench.frameworks.numpy import NUMPY
 from workbench.frameworks.protocol import Framework
+from workbench.grading.accepted import Accepted, Form
 from workbench.grading.answers import Backward, Differentiable, Reading, library_of, takes
-from workbench.grading.course_forms import CachePair, Layer, LayerClass, ValueAndGrad
+from workbench.grading.course_forms import CachePair, LayerClass, ValueAndGrad
 from workbench.grading.flaws import Flaw, returned
-from workbench.grading.forbidding import Forbidden
 from workbench.grading.own_code import uses
 from workbench.grading.reference import Reference
 
-Form: TypeAlias = Literal["backward", "Function", "forward", "cache", "value_and_grad", "layer"]
-FORMS: tuple[Form, ...] = ("backward", "Function", "forward")  # Those accepted by default.
-# An answer's looks do not tell these from the others, so an exercise accepts one of them alone.
-COURSE_FORMS: tuple[Form, ...] = ("cache", "value_and_grad", "layer")
+_BY_FORM: dict[Form, type[Backward]] = {
+    "backward": Backward,
+    "cache": CachePair,
+    "value_and_grad": ValueAndGrad,
+    "layer": LayerClass,
+}
 _SAYS_BACKWARD = re.compile(r"backward|bwd|vjp|(^|_)grad(ient)?s?($|_)", re.IGNORECASE)
 _SAYS_UPSTREAM = re.compile(r"g|d_?(y|out\w*)|grad\w*|upstream\w*")
-
-
-@dataclass(frozen=True)
-class Accepted:
-    forms: Collection[Form] = FORMS
-    forbid: Collection[Forbidden] = ()
-    layer: Layer = field(default_factory=Layer)
 
 
 def readings_of(answer: Any, name: str, reference: Reference, accepted: Accepted) -> list[Reading]:
@@ -49,7 +43,7 @@ def readings_of(answer: Any, name: str, reference: Reference, accepted: Accepted
     named = [x for x in imported() if not x.function_class and uses(answer, *x.packages)]
     if form in ("Function", "forward"):
         fitting = [each for each in [*named, *libraries] if library_of(answer) in (None, each)]
-        return [Differentiable(answer, reference, each, accepted.forbid) for each in fitting]
+        return [Differentiable(answer, reference, each, accepted) for each in fitting]
 
     # The likelier comes first: x.std() runs on both, and means two things.
     names = getattr(getattr(answer, "__code__", None), "co_names", ())
@@ -57,11 +51,8 @@ def readings_of(answer: Any, name: str, reference: Reference, accepted: Accepted
     if form != "backward":  # These courses are taught in NumPy.
         is_numpy = not any(uses(answer, *each.packages) for each in libraries)
     kinds: list[Framework] = [*named, *([NUMPY, *libraries] if is_numpy else [*libraries, NUMPY])]
-    if form == "layer":
-        layer = accepted.layer
-        return [LayerClass(answer, reference, each, accepted.forbid, layer) for each in kinds]
-    reading = {"backward": Backward, "cache": CachePair, "value_and_grad": ValueAndGrad}[form]
-    return [reading(answer, reference, each, accepted.forbid) for each in kinds]
+    reading = _BY_FORM[form]
+    return [reading(answer, reference, each, accepted) for each in kinds]
 
 
 def takes_upstream_first(answer: Any, reference: Reference) -> bool:

@@ -19,11 +19,12 @@ from workbench.checks.report import Comparison
 from workbench.checks.side_effects import describe
 from workbench.frameworks import owner_of
 from workbench.frameworks.isolation import isolated
+from workbench.grading.accepted import Accepted
 from workbench.grading.answers import Backward, Reading
 from workbench.grading.arrays import listed
 from workbench.grading.feedback import Verdict
 from workbench.grading.flaws import CLOSE, FILL_IN, Flaw, close, is_about
-from workbench.grading.forms import Accepted, readings_of, takes_upstream_first
+from workbench.grading.forms import readings_of, takes_upstream_first
 from workbench.grading.inputs import Arrays, with_floats_in
 from workbench.grading.own_code import own_entries
 from workbench.grading.reference import Reference

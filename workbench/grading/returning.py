@@ -60,7 +60,7 @@ def rows_for(target: Target, totals: Sequence[Total], possible: float) -> list[l
     """A student without a decided total gets no row, so that nothing of theirs is overwritten."""
     is_canvas = target.platform == "Canvas"
     rows = [[*CANVAS_COLUMNS, target.title] if is_canvas else [*MOODLE_COLUMNS]]
-    if is_canvas:
+    if is_canvas and not target.gradebook:  # An assignment that exists keeps its own points.
         rows.append(["Points Possible", "", "", "", "", figure(target.possible)])
     for total in totals:
         if not total.is_decided or not (id := id_of(total, target)):

@@ -44,9 +44,9 @@ class ScalarAutograd(Task):
         exercise = ScalarAutograd("Value", ops=["**", "-", "/", "tanh"])
 
     `Value(2.0)` makes one, `backward()` differentiates it, and `data` and `grad` name the
-    attributes for its number and its gradient. It must have `+` and `*`. `ops` adds `-`, `/`, `**`
-    by a number, and methods that our tensors have too. With `numbers`, a plain number may stand on
-    either side of an operator. `also` lists more expressions in a, b and c.
+    attributes or methods for its number and its gradient. It must have `+` and `*`. `ops` adds
+    `-`, `/`, `**` by a number, and methods that our tensors have too. With `numbers`, a plain
+    number may stand on either side of an operator. `also` lists more expressions in a, b and c.
     """
 
     def __init__(
@@ -101,12 +101,12 @@ class ScalarAutograd(Task):
         if result is None:
             raise NotImplementedError(f"`{trial.code}` gives None. Is a `return` missing?")
         value, *gradients = expected
-        if not _agree(found := float(getattr(result, self._data)), value):
+        if not _agree(found := _read(result, self._data), value):
             hint = f"At {at}, `{trial.code}` gives {found:.6g} where {value:.6g} is expected."
             raise Flaw(hint, "forward value")
         result.backward()
         for (name, leaf), true in zip(leaves.items(), gradients, strict=True):
-            if name in used and not _agree(found := float(getattr(leaf, self._grad) or 0), true):
+            if name in used and not _agree(found := _read(leaf, self._grad), true):
                 hint = (
                     f"At {at}, `{trial.code}` gives {name} the gradient {found:.6g} where "
                     f"{true:.6g} is expected. {trial.advice}"
@@ -158,6 +158,12 @@ def _evaluate(code: str, leaves: dict[str, Any]) -> Any:
     names = dict(leaves)
     exec(compile("\n".join(steps), __file__, "exec"), names)
     return eval(compile(last, __file__, "eval"), names)
+
+
+def _read(value: Any, name: str) -> float:
+    """An attribute or a method. A gradient that nothing has reached may still be None."""
+    found = getattr(value, name)
+    return float((found() if callable(found) else found) or 0)
 
 
 def _agree(found: float, expected: float) -> bool:

@@ -42,7 +42,7 @@ def read_sheet(path: Path, score: Callable[[Collection[str]], int], wanted: str)
     for delimiter in DELIMITERS:
         try:
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            rows = [[cell.strip() for cell in row] for row in reader]
+            rows = [[" ".join(cell.split()) for cell in row] for row in reader]
         except csv.Error:
             continue
         for number, row in enumerate(rows):

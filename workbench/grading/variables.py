@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from workbench.autograd import grad
 from workbench.checks.side_effects import describe
 from workbench.frameworks import NATIVE, owner_of
-from workbench.grading.arrays import convert, on_host
+from workbench.grading.arrays import convert, fitted, on_host
 from workbench.grading.feedback import Feedback
 from workbench.grading.flaws import FILL_IN, Flaw, close
 from workbench.grading.forbidding import autograd_flaw
@@ -32,7 +32,7 @@ _READS_AUTOGRAD = re.compile(
 
 class _Truth(NamedTuple):
     gradient: NDArray[Any]
-    values: dict[str, NDArray[Any]]  # The loss, and the value that the gradient belongs to.
+    values: dict[str, NDArray[Any]]  # Of the forward pass.
     largest: float  # The largest element in the gradient of any input.
 
 
@@ -54,7 +54,8 @@ class GradientVariable(Task):
     `forward` is written in tensor ops. It is given the student's own variables that are named as
     its parameters, and returns its values by name. `of` is the value whose gradient is asked for,
     by default `name` without its first letter. Where a later part of the assignment uses the same
-    names again, `until` is a name that this later part defines first.
+    names again, `until` is a name that this later part defines first. `loose_shapes` accepts a
+    gradient that broadcasts to the right shape.
     """
 
     def __init__(
@@ -65,12 +66,14 @@ class GradientVariable(Task):
         of: str | None = None,
         loss: str = "loss",
         until: str | None = None,
+        loose_shapes: bool = False,
         points: float = 1,
     ) -> None:
         super().__init__(name, points)
         if not callable(forward):
             raise TypeError(f"GradientVariable: expected a forward function, got {forward!r:.60}")
         self._forward, self._of, self._loss, self.until = forward, of or name[1:], loss, until
+        self._loose_shapes = loose_shapes
 
     def check(self, answer: Mapping[str, Any]) -> Feedback:
         """`answer` has all of the student's variables, as `globals()` has."""
@@ -103,16 +106,16 @@ class GradientVariable(Task):
         # Some true gradients are 0, as that of a bias before a norm. Then rounding is all there is.
         floor = _EPSILON * exact.largest
         noise = MARGIN * np.abs(rounded.gradient - true).max() + (floor if size < floor else 0)
+        found = fitted(found, true.shape) if self._loose_shapes else found
         if found.shape == true.shape and np.abs(found - true).max() <= noise + ROUNDING * size:
             return
-        for name, value in exact.values.items():
-            theirs = on_host(names.get(name, value))
-            is_comparable = theirs.dtype.kind == "f" and theirs.shape == value.shape
-            if is_comparable and not close(theirs, value, ROUNDING):
-                raise _UndecidedError(
-                    f"{name} is not what the exercise's forward pass gives for these inputs. Was "
-                    "that pass changed, or an input set again after it?"
-                )
+        changed = [x for x, value in exact.values.items() if _differs(names.get(x), value)]
+        # A changed pass shows in all that follows. One other name has only been used again.
+        if self._of in changed or len(changed) > 1:
+            raise _UndecidedError(
+                f"{changed[0]} is not what the exercise's forward pass gives for these inputs: "
+                "that pass was changed, or an input was set again after it"
+            )
         raise self._flaw(found, true)
 
     def _truth(self, names: Mapping[str, Any], dtype: str) -> _Truth:
@@ -137,7 +140,7 @@ class GradientVariable(Task):
         own, *others = map(on_host, grad(values[self._loss], wanted, materialize_grads=True))
         if not np.isfinite(own).all():
             raise _UndecidedError("on these inputs the true gradient holds NaN or Inf")
-        kept = {name: on_host(values[name]) for name in (self._of, self._loss)}
+        kept = {name: on_host(x) for name, x in values.items() if NATIVE.is_float(x)}
         return _Truth(own, kept, max(float(np.abs(g).max()) for g in (own, *others)))
 
     def _flaw(self, found: NDArray[Any], true: NDArray[Any]) -> Flaw:
@@ -171,6 +174,12 @@ class GradientVariable(Task):
         with suppress(SyntaxError, IndexError):
             return bool(_READS_AUTOGRAD.fullmatch(ast.unparse(ast.parse(assigned[-1].strip()))))
         return False
+
+
+def _differs(theirs: Any, value: NDArray[Any]) -> bool:
+    if owner_of(theirs) is None and not isinstance(theirs, np.ndarray | np.floating | float):
+        return False
+    return np.shape(on_host(theirs)) == value.shape and not close(on_host(theirs), value, ROUNDING)
 
 
 def _as_input(value: Any, dtype: str) -> Any:
