@@ -99,7 +99,7 @@ def test_a_check_imports_no_other_library_unasked():
         "assert not wb.gradcheck(lambda x: x * x.detach(), wb.ones(2))"
     )
     assert "workbench.checks" in modules
-    assert not modules & {"torch", "jax", "pytest", "workbench.interop.torch_checks"}
+    assert not modules & {"torch", "jax", "pytest", "workbench.frameworks.torch"}
     assert not [
         each for each in PROJECT["project"]["dependencies"] if "torch" in each or "jax" in each
     ]
