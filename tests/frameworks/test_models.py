@@ -260,3 +260,10 @@ def test_too_few_calls_are_not_put_down_to_the_dtype(eager, x):
     for limit in (30, 35, 40, 45):
         (row,) = wb.gradcheck(residual_net(eager.ops.nn, 2), x, max_calls=limit).rows
         assert row.verdict == "pass" or "calls" in row.reason
+
+
+def test_wrt_knows_a_tied_weight_by_each_of_its_names(eager, x):
+    nn = eager.ops.nn
+    model = nn.Sequential(nn.Linear(6, 6), nn.Tanh(), nn.Linear(6, 6))
+    model[2].weight = model[0].weight
+    assert verdicts(wb.gradcheck(model, x, wrt="2.*")) == {"0.weight": "pass", "2.bias": "pass"}

@@ -25,6 +25,7 @@ class Argument:
     is_checked: bool = False
     device: str = "cpu"
     requires_grad: bool | None = None  # As it came. None for an array that has no such flag.
+    aliases: frozenset[str] = frozenset()  # Of a tied weight, which has a name in each module.
     is_left_out: bool = False  # By `wrt`.
     # "found" is a buffer, or a tensor that the function closes over.
     role: Literal["input", "parameter", "found", "upstream"] = "input"
@@ -59,7 +60,7 @@ class Argument:
 
 def chosen(arguments: Sequence[Argument], patterns: Sequence[str]) -> list[Argument]:
     """Only those that a glob names are checked, whether or not they require grad."""
-    names = [each.name for each in arguments if each.has_gradient]
+    names = [name for each in arguments if each.has_gradient for name in (each.name, *each.aliases)]
     for pattern in patterns:
         if not any(_matches(name, pattern) for name in names):
             nearest = difflib.get_close_matches(pattern, names, NAMES_OFFERED, cutoff=0)
@@ -67,7 +68,10 @@ def chosen(arguments: Sequence[Argument], patterns: Sequence[str]) -> list[Argum
                 f"gradcheck: wrt={pattern!r} names no float input and no parameter that requires "
                 f"grad. There are {len(names)}, such as {', '.join(nearest) or 'none'}"
             )
-    wanted = [x.has_gradient and any(_matches(x.name, p) for p in patterns) for x in arguments]
+    wanted = [
+        x.has_gradient and any(_matches(n, p) for n in (x.name, *x.aliases) for p in patterns)
+        for x in arguments
+    ]
     return [
         replace(each, is_checked=is_wanted, is_left_out=not is_wanted)
         for each, is_wanted in zip(arguments, wanted, strict=True)

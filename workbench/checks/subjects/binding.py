@@ -90,6 +90,12 @@ class BoundFunction:
         for name, parameter in self._framework.named_parameters(module, prefix):
             if parameter.requires_grad and id(parameter) not in self._positions:
                 self._add(name, parameter, role="parameter")
+        for path, inner in self._framework.named_modules(module, prefix):
+            for name, parameter in self._framework.named_parameters(inner, path):
+                if (at := self._positions.get(id(parameter))) is not None:
+                    known = self.arguments[at]
+                    aliases = known.aliases | {name} - {known.name}
+                    self.arguments[at] = replace(known, aliases=aliases)
 
     def _add(self, name: str, tensor: object, role: Any) -> None:
         argument = Argument.read(name, tensor, self._framework)
