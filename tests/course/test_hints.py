@@ -120,6 +120,15 @@ def shifted_log_softmax(z, c):
     return z - c - (z - c).exp().sum(1, keepdim=True).log()
 
 
+def overwritten_by(differ):
+    def overwritten(kernel, *arrays):
+        copies = [x.copy() for x in arrays]
+        kernel(*copies)
+        return [at for at, x in enumerate(arrays) if differ(x, copies[at])]
+
+    return overwritten
+
+
 def leaky_with_a_fixed_slope():
     class Leaky(wb.autograd.Function):
         @staticmethod
@@ -139,6 +148,8 @@ WRONG = [
     ("3.1", lambda x, g: wb.func.vjp(lambda x: x.mean(1), x)[1](g), "lets autograd"),
     ("10.1", lambda memory, shape, *_: memory[:12].reshape(shape), "contiguous"),
     ("10.2", lambda kernel, *arrays: (kernel(*arrays), [])[1], "Give it copies"),
+    ("10.2", overwritten_by(lambda a, b: (abs(a - b) > 0).any()), "makes a NaN"),
+    ("10.2", overwritten_by(lambda a, b: sorted(map(str, a)) != sorted(map(str, b))), "only moves"),
     ("10.3", lambda a, b, exact: abs(a - b).max() / abs(b - exact).max(), "against exact"),
     ("10.4", leaky_with_a_fixed_slope(), "slope of 0.1"),
     ("1.1", 4.3, "column 1"),

@@ -100,6 +100,34 @@ def test_a_canvas_download_becomes_its_gradebook(tmp_path, monkeypatch, capsys):
     assert "Handed in nothing (1): Zeta, Ed" in capsys.readouterr().out
 
 
+def test_an_answer_that_does_not_run_here_gets_no_zero(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    forward = "def f_forward(x): return FACTOR * x, None\n"
+    backward = "def f_backward(g, _): return 2 * g\n"
+    work = {
+        "a/hw.ipynb": notebook("%run helper.py", forward + backward),
+        "a/helper.py": "FACTOR = 2",
+        "b/hw.ipynb": notebook("%pylab inline", f"FACTOR = sqrt(np.array(4))\n{forward}{backward}"),
+        "c/hw.ipynb": notebook("%run missing.py", forward + backward),
+        "d/one.py": f"FACTOR = 2\n{forward}",
+        "d/other.py": backward,
+        "e/hw.py": f"FACTOR = 2\n{forward}if __name__ == '__main__':\n    {backward}",
+    }
+    exercise = "import workbench as wb\ne = wb.Exercise('f', lambda x: 2 * x, 12, form='cache')"
+    write(tmp_path, {"exercises.py": exercise, "class.zip": zipped(work)})
+    assert main(["grade", "exercises.py", "class.zip"]) == 0
+    rows = rows_in(tmp_path / "grades.csv")
+    assert [row["verdict"] for row in rows] == ["pass", "pass", "error", "error", "error"]
+    assert "one.py" in rows[3]["hint"]
+
+
+def test_moodles_worksheet_tells_who_was_late(tmp_path):
+    statuses = "Submitted for grading - 2 hours late", "Submitted for grading"
+    rows = [f"Participant {n},Late Name,,{status}" for n, status in enumerate(statuses, 1)]
+    write(tmp_path, {"sheet.csv": "\n".join(["Identifier,Full name,Grade,Status", *rows])})
+    assert [each.is_late for each in read_roster(tmp_path / "sheet.csv").members] == [True, False]
+
+
 def test_one_students_notebook_becomes_gradescopes_results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exercises = (
@@ -145,7 +173,7 @@ def test_a_lone_folder_is_read_either_way_and_says_which(sort):
 
 def test_the_latest_of_canvas_repeated_files_counts(sort):
     _, (found,), _ = sort({"a_1_11_hw.py": RIGHT, "a_1_100_hw-1.py": RIGHT, "a_1_text.html": ""})
-    assert (found.file, "later copy" in found.notes) == ("a_1_100_hw-1.py", True)
+    assert (found.file, "Earlier copies" in found.notes) == ("a_1_100_hw-1.py", True)
 
 
 @pytest.mark.parametrize(

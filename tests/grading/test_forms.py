@@ -111,6 +111,53 @@ def test_a_layer_keeps_its_own_state():
     assert [exercise.check(x).verdict for x in answers] == ["pass"] * 2 + ["fail"] * 3
 
 
+class KeepsARowAndAView:
+    def __init__(self, *_):
+        self.W, self.b = np.zeros((4, 5)), np.zeros((1, 5))
+        self.turned = self.W.T
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.W + self.b
+
+    def backward(self, dout):
+        self.dW, self.db = self.x.T @ dout, dout.sum(0, keepdims=True)
+        return dout @ self.turned
+
+
+class KeepsItsInputOnTheClass(KeepsARowAndAView):
+    def forward(self, x):
+        type(self).x = x
+        return x @ self.W + self.b
+
+
+def test_a_layer_may_store_its_parameters_as_it_likes_but_may_not_share_its_state():
+    form = Layer(parameters={"w": ("W", "dW"), "b": ("b", "db")})
+    exercise = wb.Exercise("Linear", lambda x, w, b: x @ w + b, (3, 4), (4, 5), 5, form=form)
+    assert outcome(exercise.check(KeepsARowAndAView)) == "pass"
+    assert outcome(exercise.check(KeepsItsInputOnTheClass)) == "shared state"
+
+
+def test_a_cache_that_all_calls_share_fails():
+    shared = {}
+    pair = lambda x: (shared.update(x=x) or x**3, shared), lambda g, cache: right(cache["x"], g)
+    assert outcome(wb.Exercise("cube", cube, 12, form="cache").check(pair)) == "shared state"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "pass"), (1, "fail")])
+def test_a_loss_layer_needs_no_upstream_gradient(factor, verdict):
+    class Loss:
+        def forward(self, x):
+            self.x = x
+            return (x**2).sum()
+
+        def backward(self):
+            return factor * self.x
+
+    exercise = wb.Exercise("Loss", lambda x: (x**2).sum(), (3, 4), form="layer")
+    assert exercise.check(Loss).verdict == verdict
+
+
 def forward(x, w, b):
     h = x @ w + b
     centred = h - h.mean(0)
@@ -128,6 +175,12 @@ def by_hand():
     return locals()
 
 
+def test_a_gradient_of_another_loss_is_left_for_a_person():
+    names = by_hand()
+    names |= {"loss": ((names["h"] - names["h"].mean(0)) ** 3).mean(), "dh": names["dh"] / 24}
+    assert GradientVariable("dh", forward).check(names).verdict == "inconclusive"
+
+
 def test_each_variable_is_checked_against_its_own_true_gradient():
     names = by_hand()
     for name in ("dcentred", "dh", "dw", "db"):
@@ -137,7 +190,7 @@ def test_each_variable_is_checked_against_its_own_true_gradient():
     )
     dh, exercise = names["dh"], GradientVariable("dh", forward)
     changes = {
-        "sign": {"dh": -dh, "loss": 0.0},  # A scratch cell has used that name again.
+        "sign": {"dh": -dh, "centred": dh},  # A scratch cell has used that name again.
         "scale": {"dh": dh * 1.001},
         "unknown": {"dh": names["dcentred"]},
         "gradient shape": {"dh": dh.sum(0)},

@@ -41,6 +41,13 @@ def read_cells(path: Path) -> list[Cell]:
     return [Cell(None, text)]
 
 
+def source_of(path: Path) -> str | None:
+    try:
+        return "\n".join(cell.source for cell in read_cells(path))
+    except UnreadableError:
+        return None
+
+
 def defines(source: str, name: str) -> bool:
     """By the look of the text, since it may not parse."""
     name = re.escape(name)

@@ -15,10 +15,13 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from workbench.checks.side_effects import describe
-from workbench.grading.cells import Cell
+from workbench.grading.cells import Cell, read_cells
 
-# These magics wrap code that may define something. Any other, and any shell escape, is passed over.
+# These wrap code that may define something. Others but %run and %pylab are passed over, as is `!`.
 _RUN_THEIR_CODE = ("time", "capture", "prun")
+_PYLAB = "from numpy import *; from numpy.linalg import *; from numpy.random import *\n" + (
+    "import numpy, numpy as np; from builtins import bool, max, min, round"
+)
 
 
 class Mishap(NamedTuple):
@@ -137,6 +140,12 @@ class _Shell:
         self._execution = execution
 
     def run_line_magic(self, name: str, line: str) -> Any:
+        if name == "pylab":
+            self._execution.run_source(_PYLAB)
+        elif name == "run":
+            file = Path(next(word for word in shlex.split(line) if not word.startswith("-")))
+            for cell in read_cells(file if file.suffix else file.with_suffix(".py")):
+                self._execution.run_source(cell.source)
         if name != "time":
             return None
         try:

@@ -25,6 +25,7 @@ class Member(NamedTuple):
     id: str  # The platform's, where the roster is a platform's.
     logins: tuple[str, ...]
     row: list[str]
+    is_late: bool = False  # Moodle says so in its worksheet, and not in the files' names.
 
 
 class Roster(NamedTuple):
@@ -68,7 +69,8 @@ def read_roster(path: Path) -> Roster:
         name = name or "".join(logins[:1])
         id = sheet.cell(row, "Identifier" if platform == "Moodle" else "ID") if platform else ""
         if name and title_key(name) != POINTS_POSSIBLE and (id or not platform):
-            members.append(Member(name, _id_in(id, name, path) if id else "", logins, row))
+            is_late = bool(re.search(r"\blate\b", sheet.cell(row, "Status"), re.IGNORECASE))
+            members.append(Member(name, _id_in(id, name, path) if id else "", logins, row, is_late))
     if not members:
         raise SheetError(f"{path} lists nobody under its header; give one with a row for each")
     unique = {(member.name, member.logins): member for member in members if member.logins}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.grading.cells import SUFFIXES, UnreadableError, defines, read_cells
+from workbench.grading.cells import SUFFIXES, defines, source_of
 from workbench.grading.folders import files_in
 from workbench.grading.students import Student
 from workbench.grading.text import readable
@@ -41,7 +41,7 @@ def _submissions_of(
     chosen = _where_to_look(code, exercises, student.older) if code else {}
     lost: tuple[str, ...] = () if code else tuple(exercises)
     if code and student.problems:  # What is missing may be in the archive that was refused.
-        source = "\n".join(_source_of(path) or "" for path in code)
+        source = "\n".join(source_of(path) or "" for path in code)
         lost = tuple(x for x, names in exercises.items() if not defines(source, names[-1]))
     if lost:
         problem = " ".join(student.problems) or _no_code(files)
@@ -53,7 +53,7 @@ def _submissions_of(
     if others := _names([path for path in unused if path not in older]):
         notes.append(f"Not graded, since no answer is defined there: {others}.")
     if older:
-        notes.append(f"Not graded, since there is a later copy: {_names(older)}.")
+        notes.append(f"Earlier copies were not graded: {_names(older)}.")
     for path, names in chosen.items():
         if kept := tuple(name for name in names if name not in lost):
             folder = root if root.is_dir() else None
@@ -68,7 +68,7 @@ def _where_to_look(
     """Of one student's files, each that defines an answer is graded. The rest may be helpers."""
     if len(files) == 1:
         return {files[0]: list(exercises)}
-    sources = {path: _source_of(path) for path in files}
+    sources = {path: source_of(path) for path in files}
     unreadable = [path for path, source in sources.items() if source is None]
     chosen: dict[Path, list[str]] = {}
     for exercise, (*_, name) in exercises.items():
@@ -84,13 +84,6 @@ def _where_to_look(
 
 def _is_within(path: Path, parts: Sequence[Path]) -> bool:
     return any(map(path.is_relative_to, parts))
-
-
-def _source_of(path: Path) -> str | None:
-    try:
-        return "\n".join(cell.source for cell in read_cells(path))
-    except UnreadableError:
-        return None
 
 
 def _no_code(files: list[Path]) -> str:

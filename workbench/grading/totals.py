@@ -52,7 +52,9 @@ def totals_of(
     for each in students:
         label = each.identity.label
         marks = [_mark(rows[label, exercise], worth) for exercise, worth in points.items()]
-        totals.append(Total(each.identity, marks, each.is_late, members.get(label)))
+        member = members.get(label)
+        is_late = each.is_late or bool(member and member.is_late)
+        totals.append(Total(each.identity, marks, is_late, member))
     present = set(map(id, members.values()))
     for member in roster.members if roster else ():
         if id(member) not in present:

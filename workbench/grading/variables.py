@@ -111,7 +111,7 @@ class GradientVariable(Task):
             return
         changed = [x for x, value in exact.values.items() if _differs(names.get(x), value)]
         # A changed pass shows in all that follows. One other name has only been used again.
-        if self._of in changed or len(changed) > 1:
+        if self._of in changed or self._loss in changed or len(changed) > 1:
             raise _UndecidedError(
                 f"{changed[0]} is not what the exercise's forward pass gives for these inputs: "
                 "that pass was changed, or an input was set again after it"

@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from workbench.checks.side_effects import describe
-from workbench.grading.cells import Cell, UnreadableError, defines, read_cells
+from workbench.grading.cells import SUFFIXES, Cell, UnreadableError, defines, read_cells, source_of
 from workbench.grading.desk import Desk
 from workbench.grading.execution import SubmissionRun
 from workbench.grading.exercise import already_tested
 from workbench.grading.exercise_file import ExerciseFile
+from workbench.grading.folders import files_in
 from workbench.grading.task import Task
+from workbench.grading.text import readable
 
 MOST_MISHAPS = 3  # In the notes. Later ones tend to follow from the first.
 
@@ -61,6 +63,8 @@ def work(job: dict[str, Any], journal: Journal) -> None:
         journal.write(place="in the answer", checking=task.name)
         missing = [name for name in task.defined_as if not is_answer(name)]
         found = _result(task, missing, execution, cells, "\n".join(ran))
+        if found["mistake"] == "name not found":
+            found = _out_of_reach(missing[0], path, job["folder"]) or found
         notes = _notes(task, execution, cells).replace(found["hint"], "").strip()
         journal.write(**{f"result {task.name}": found | {"notes": notes}}, checking=None)
         waiting.remove(task)
@@ -125,9 +129,22 @@ def _result(
     return found
 
 
+def _out_of_reach(name: str, path: Path, folder: str | None) -> dict[str, str] | None:
+    """An answer that was written, but that running this file does not give, is for a person."""
+    others = (x for x in files_in(Path(folder)) if x.suffix.lower() in SUFFIXES) if folder else ()
+    for file in (path, *others):
+        if defines(source_of(file) or "", name):
+            where = f"in {readable(file.name)}, which this file does not import it from"
+            if file == path:
+                where = "only inside a function, a class, or a block such as `if __name__ == ...`"
+            hint = f"{name} is defined {where}."
+            return {"verdict": "error", "mistake": "answer out of reach", "hint": hint}
+    return None
+
+
 def _would_bind(source: str, name: str) -> bool:
     imports = re.search(rf"^\s*(import|from)\s.*(\b{name}\b|\*)", source, re.MULTILINE)
-    return bool(imports) or defines(source, name)
+    return bool(imports) or "run_line_magic('run'" in source or defines(source, name)
 
 
 def _notes(task: Task, execution: SubmissionRun, cells: list[Cell]) -> str:

@@ -19,7 +19,7 @@ READ = formula(
     _read,
     lambda: [
         (np.arange(40.0) ** 2, (3, 4), strides, offset)
-        for strides, offset in [((4, 1), 0), ((1, 3), 0), ((0, 1), 0), ((8, 2), 5)]
+        for strides, offset in [((4, 1), 0), ((1, 3), 0), ((0, 1), 0), ((1, 0), 0), ((8, 2), 5)]
     ],
     [
         (
@@ -60,6 +60,20 @@ def overwritten(answer: Any) -> None:
     require(
         report(np.add, np.nan) == [],
         "It blames a kernel for a NaN that was there before, since NaN != NaN.",
+    )
+    require(
+        report(lambda a, b: a.put(0, np.nan), 0.0)
+        == report(lambda a, b: a.put(0, 0), np.nan)
+        == [0],
+        "It misses a write that makes a NaN, or that replaces one.",
+    )
+    require(
+        report(lambda a, b: a.sort(), 5.0) == [0],
+        "It misses a write that only moves elements. Compare each element, and not a total.",
+    )
+    require(
+        sorted(report(lambda a, b: (a.fill(0), b.fill(0)))) == [0, 1],
+        "A kernel may write to several inputs: list them all.",
     )
 
 
