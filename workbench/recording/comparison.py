@@ -35,7 +35,6 @@ class Difference(NamedTuple):
     error: float  # The largest difference, over the largest magnitude in either tensor.
     at: tuple[int, ...]
     values: tuple[Value, Value]
-    size: float = math.inf  # That largest magnitude.
 
     def __str__(self) -> str:
         how = (
@@ -140,8 +139,9 @@ def _without_residues(
     backward = [d for d in differences if d.phase == "backward" and math.isfinite(d.error)]
     # A tolerance is half the digits, so its square is about one rounding. Allow sixteen.
     share = 16 * min(tolerance, TOLERANCES["float32"]) ** 2
-    floor = share * max((each.size for each in backward), default=0)
-    residues = {id(each) for each in backward if each.error > tolerance and each.size < floor}
+    suspects = [each for each in backward if each.error > tolerance]
+    floor = share * max(_peak(each.values) for each in backward) if suspects else 0
+    residues = {id(each) for each in suspects if _peak(each.values) < floor}
     return tuple(each for each in differences if id(each) not in residues), len(residues)
 
 
@@ -248,8 +248,8 @@ def _difference(
     node: Node, position: int, phase: Any, what: str, a: Value | None, b: Value | None
 ) -> Iterator[Difference]:
     if a and b and not (a.released or b.released):
-        error, at, size = _error(a, b) if a.shape == b.shape else (math.inf, (), math.inf)
-        yield Difference(node.title, position, phase, what, error, at, (a, b), size)
+        error, at = _error(a, b) if a.shape == b.shape else (math.inf, ())
+        yield Difference(node.title, position, phase, what, error, at, (a, b))
 
 
 def _lacking_values(
@@ -262,14 +262,19 @@ def _lacking_values(
     return sum(any(y.value is None or y.value.released for y in each) for each in outputs)
 
 
-def _error(a: Value, b: Value) -> tuple[float, tuple[int, ...], float]:
-    worst, peak, where = 0.0, 0.0, (0,) * len(a.shape)
+def _error(a: Value, b: Value) -> tuple[float, tuple[int, ...]]:
+    worst, where = 0.0, (0,) * len(a.shape)
     for spans in blocks(a.shape):
         x, y = (side.read(spans).astype(np.float64) for side in (a, b))
         with np.errstate(all="ignore"):
             agree = (x == y) | (np.isnan(x) & np.isnan(y))
             gap = np.where(agree, 0, np.nan_to_num(np.abs(x - y), nan=np.inf, posinf=np.inf))
-        peak = max(peak, *(np.abs(each[np.isfinite(each)]).max(initial=0) for each in (x, y)))
         if gap.max() > worst:
             worst, where = gap.max(), index_in_whole(spans, gap.argmax())
-    return float(worst / (peak or 1)), where, float(peak)
+    return float(worst / (_peak((a, b)) or 1)), where
+
+
+def _peak(values: Sequence[Value]) -> float:
+    """The largest finite magnitude."""
+    parts = (each.read(spans).astype(np.float64) for each in values for spans in blocks(each.shape))
+    return float(max((np.abs(x[np.isfinite(x)]).max(initial=0) for x in parts), default=0))
