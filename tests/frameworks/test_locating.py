@@ -252,3 +252,12 @@ def test_in_a_model_that_is_all_the_librarys_the_line_is_the_modules_own(torch):
     layer = torch.nn.Embedding(4, 3, scale_grad_by_freq=True)
     found = wb.gradcheck(torch.nn.Sequential(layer), torch.tensor([1, 1, 2])).diagnosis
     assert (found.module, "F.embedding" in found.source.text) == ("0", True)
+
+
+def test_a_cut_is_followed_through_the_views_inside_a_composite_op(torch):
+    def f(weights, values):
+        constant = values.detach() * 1
+        return weights @ constant  # It expands and reshapes, with no other op between.
+
+    found = wb.gradcheck(f, torch.randn(2, 2, 3, 3), torch.randn(2, 2, 3, 2)).diagnosis
+    assert found.source.text == "constant = values.detach() * 1"

@@ -74,6 +74,8 @@ class TorchTrace(Trace):
             self._retaining.append(x)
 
     def happened(self, event: Event) -> None:
+        if is_tensor(event.viewed) and not ((own := event.operands[0]).edge or own.maker):
+            event.operands[0] = own._replace(maker=self._makers.get(event.viewed))
         for x in event.written:
             self._copies.forget(x)
         # A write to a view gives its base a new node as well.

@@ -35,6 +35,7 @@ class Event(NamedTuple):
     written: Sequence[Any] = ()
     run: Callable[..., Any] | None = None
     run_inside: Callable[..., Any] | None = None
+    viewed: Any = None  # A view's operand. The op that made it may still be waiting.
 
 
 class Listener(Protocol):
@@ -101,7 +102,10 @@ class Watcher:
         writes = [each.name for each in declared if each.alias_info and each.alias_info.is_write]
         written = trees.leaves([named.get(name) for name in writes], is_tensor)
         outputs, run = trees.leaves(result, is_tensor), _again(func, args, kwargs)
-        self._waiting.append(event._replace(outputs=outputs, written=written, run=run))
+        viewed = args[0] if func.is_view else None
+        self._waiting.append(
+            event._replace(outputs=outputs, written=written, run=run, viewed=viewed)
+        )
         return result
 
     def function(self, function: Any, apply: Callable[..., Any], args: tuple[Any, ...]) -> Any:
